@@ -1,0 +1,1 @@
+"""The data model: types, columns, and the ways between them and Python values."""

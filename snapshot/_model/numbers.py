@@ -1,0 +1,102 @@
+"""Changing the dtype of an array without silently changing its values."""
+
+import warnings
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from snapshot._model.dtypes import Array, DType
+from snapshot._model.mismatch import Mismatch
+from snapshot._text import quote
+
+_CHUNK_ITEMS = 1 << 18  # keeps the temporaries of a check in the cache
+
+
+def can_convert(source: DType, target: DType) -> bool:
+    """Whether values of one type can mean the same in the other."""
+    if source.is_number and target.is_number:
+        return source.kind != "complex" or target.kind == "complex"
+    if source.is_string or target.is_string:
+        return source == target
+    if {source.kind, target.kind} == {"time", "timedelta"}:
+        return True  # numpy has one type for both
+    return source.kind == target.kind and (bool(target.zone) or not source.zone)
+
+
+def convert(values: Array, source: DType, target: DType, *, rounding: bool = False) -> Array:
+    """`values` in the target type. With `rounding` they may lose precision, but never overflow."""
+    if not can_convert(source, target):
+        raise Mismatch(f"expected {target.name}, got {source.name}")
+    if values.dtype == target.numpy:
+        return values
+    flat = values.reshape(-1)
+    result = np.empty(len(flat), target.numpy)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(flat), _CHUNK_ITEMS):
+            chunk = _widen(flat[start : start + _CHUNK_ITEMS], source)
+            converted = result[start : start + _CHUNK_ITEMS]
+            converted[:] = chunk.astype(target.numpy)
+            if _always_fits(chunk.dtype, target.numpy):
+                continue
+            fits = _fits(chunk, _widen(converted, target), target, rounding)
+            if not fits.all():
+                item = start + int(fits.argmin())
+                row = item // (len(flat) // len(values)) if values.ndim else None
+                raise Mismatch(f"{target.name} cannot hold {quote(flat[item].item())}", row)
+    return result.reshape(values.shape)
+
+
+def _widen(values: Array, dtype: DType) -> Array:
+    """The same values in one of numpy's own types, which all convert into each other."""
+    if dtype.kind == "bool":
+        return values.astype(np.uint8)
+    if dtype.numpy.type.__module__ == "numpy":
+        return values
+    return values.astype(np.float32 if dtype.kind == "float" else np.int8)
+
+
+def _always_fits(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
+    if target.type.__module__ != "numpy" or source.kind in "Mm":
+        return False
+    # numpy calls int64 to float64 safe.
+    loses_digits = source.kind in "iu" and source.itemsize == 8 and target.kind in "fc"
+    return np.can_cast(source, target, "safe") and not loses_digits
+
+
+def _fits(before: Array, after: Array, target: DType, rounding: bool) -> Array:
+    fits: Array
+    if target.kind in ("bool", "int"):
+        whole = np.trunc(before) if before.dtype.kind == "f" else before
+        fits = _in_range(whole, target)
+        return fits if rounding else fits & (whole == before)
+    if not target.is_number:
+        if rounding and np.can_cast(after.dtype, before.dtype, "safe"):  # to a coarser unit
+            return np.ones(len(before), bool)
+        fits = after.astype(before.dtype).view(np.int64) == before.astype(np.int64)
+        return fits
+    if rounding:
+        fits = np.isfinite(after) | ~np.isfinite(before)
+        # The smallest floats have no infinity: they saturate, or turn it into NaN.
+        if target.numpy.itemsize == 1:
+            fits &= ~(abs(before) > 1.25 * float(ml_dtypes.finfo(target.numpy).max))
+            fits |= after == before
+            fits &= np.isnan(after) == np.isnan(before)
+        return fits
+    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+        fits = (after == before) & (after.astype(before.dtype) == before)
+    if before.dtype.kind in "iu":
+        fits &= after.real < np.float64(int(np.iinfo(before.dtype).max) + 1)
+        return fits
+    fits |= np.isnan(after) & np.isnan(before)
+    return fits
+
+
+def _in_range(whole: Array, target: DType) -> Array:
+    low, high = 0, 1
+    if target.kind == "int":
+        limits = ml_dtypes.iinfo(target.numpy)
+        low, high = int(limits.min), int(limits.max)
+    if whole.dtype.kind == "f":
+        whole = whole.astype(np.float64)  # where high + 1, a power of two, is exact
+    return (whole >= low) & (whole < high + 1)

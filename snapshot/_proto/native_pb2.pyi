@@ -1,0 +1,166 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Schema(_message.Message):
+    __slots__ = ("nodes",)
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedCompositeFieldContainer[Node]
+    def __init__(self, nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ...) -> None: ...
+
+class Node(_message.Message):
+    __slots__ = ("kind", "name", "nullable", "num_children", "dtype", "shape", "unknown_rank", "ragged_rank", "splits_dtype", "arrow_type", "arrow_dictionaries")
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        UNKNOWN: _ClassVar[Node.Kind]
+        DICT: _ClassVar[Node.Kind]
+        TUPLE: _ClassVar[Node.Kind]
+        LIST: _ClassVar[Node.Kind]
+        DENSE: _ClassVar[Node.Kind]
+        RAGGED: _ClassVar[Node.Kind]
+        SPARSE: _ClassVar[Node.Kind]
+    UNKNOWN: Node.Kind
+    DICT: Node.Kind
+    TUPLE: Node.Kind
+    LIST: Node.Kind
+    DENSE: Node.Kind
+    RAGGED: Node.Kind
+    SPARSE: Node.Kind
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NULLABLE_FIELD_NUMBER: _ClassVar[int]
+    NUM_CHILDREN_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_RANK_FIELD_NUMBER: _ClassVar[int]
+    RAGGED_RANK_FIELD_NUMBER: _ClassVar[int]
+    SPLITS_DTYPE_FIELD_NUMBER: _ClassVar[int]
+    ARROW_TYPE_FIELD_NUMBER: _ClassVar[int]
+    ARROW_DICTIONARIES_FIELD_NUMBER: _ClassVar[int]
+    kind: Node.Kind
+    name: str
+    nullable: bool
+    num_children: int
+    dtype: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    unknown_rank: bool
+    ragged_rank: int
+    splits_dtype: str
+    arrow_type: bytes
+    arrow_dictionaries: bytes
+    def __init__(self, kind: _Optional[_Union[Node.Kind, str]] = ..., name: _Optional[str] = ..., nullable: bool = ..., num_children: _Optional[int] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., unknown_rank: bool = ..., ragged_rank: _Optional[int] = ..., splits_dtype: _Optional[str] = ..., arrow_type: _Optional[bytes] = ..., arrow_dictionaries: _Optional[bytes] = ...) -> None: ...
+
+class Manifest(_message.Message):
+    __slots__ = ("required_features", "schema", "attrs_json", "shards", "jobs", "lineage")
+    REQUIRED_FEATURES_FIELD_NUMBER: _ClassVar[int]
+    SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    ATTRS_JSON_FIELD_NUMBER: _ClassVar[int]
+    SHARDS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    required_features: _containers.RepeatedScalarFieldContainer[str]
+    schema: Schema
+    attrs_json: str
+    shards: _containers.RepeatedCompositeFieldContainer[Shard]
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    lineage: Lineage
+    def __init__(self, required_features: _Optional[_Iterable[str]] = ..., schema: _Optional[_Union[Schema, _Mapping]] = ..., attrs_json: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[Shard, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ...) -> None: ...
+
+class Shard(_message.Message):
+    __slots__ = ("name", "size_bytes", "num_records", "checksum", "index_offset")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    NUM_RECORDS_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    INDEX_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    size_bytes: int
+    num_records: int
+    checksum: int
+    index_offset: int
+    def __init__(self, name: _Optional[str] = ..., size_bytes: _Optional[int] = ..., num_records: _Optional[int] = ..., checksum: _Optional[int] = ..., index_offset: _Optional[int] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ("key", "num_records")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    NUM_RECORDS_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    num_records: int
+    def __init__(self, key: _Optional[str] = ..., num_records: _Optional[int] = ...) -> None: ...
+
+class Lineage(_message.Message):
+    __slots__ = ("mode", "parent_run_id", "generation")
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    PARENT_RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    GENERATION_FIELD_NUMBER: _ClassVar[int]
+    mode: str
+    parent_run_id: str
+    generation: int
+    def __init__(self, mode: _Optional[str] = ..., parent_run_id: _Optional[str] = ..., generation: _Optional[int] = ...) -> None: ...
+
+class ShardHeader(_message.Message):
+    __slots__ = ("schema", "run_id", "part", "attempt", "sequence", "lineage", "creation_timestamp", "first_record")
+    SCHEMA_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    CREATION_TIMESTAMP_FIELD_NUMBER: _ClassVar[int]
+    FIRST_RECORD_FIELD_NUMBER: _ClassVar[int]
+    schema: Schema
+    run_id: str
+    part: int
+    attempt: str
+    sequence: int
+    lineage: Lineage
+    creation_timestamp: int
+    first_record: int
+    def __init__(self, schema: _Optional[_Union[Schema, _Mapping]] = ..., run_id: _Optional[str] = ..., part: _Optional[int] = ..., attempt: _Optional[str] = ..., sequence: _Optional[int] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., creation_timestamp: _Optional[int] = ..., first_record: _Optional[int] = ...) -> None: ...
+
+class ShardIndex(_message.Message):
+    __slots__ = ("header_size_bytes", "header_checksum", "batches")
+    class Batch(_message.Message):
+        __slots__ = ("frame_offset", "num_records", "tensor_metadata")
+        FRAME_OFFSET_FIELD_NUMBER: _ClassVar[int]
+        NUM_RECORDS_FIELD_NUMBER: _ClassVar[int]
+        TENSOR_METADATA_FIELD_NUMBER: _ClassVar[int]
+        frame_offset: int
+        num_records: int
+        tensor_metadata: bytes
+        def __init__(self, frame_offset: _Optional[int] = ..., num_records: _Optional[int] = ..., tensor_metadata: _Optional[bytes] = ...) -> None: ...
+    HEADER_SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    HEADER_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    header_size_bytes: int
+    header_checksum: int
+    batches: _containers.RepeatedCompositeFieldContainer[ShardIndex.Batch]
+    def __init__(self, header_size_bytes: _Optional[int] = ..., header_checksum: _Optional[int] = ..., batches: _Optional[_Iterable[_Union[ShardIndex.Batch, _Mapping]]] = ...) -> None: ...
+
+class Pages(_message.Message):
+    __slots__ = ("offset", "page_size_bytes", "codec", "table", "checksum", "encoding", "code_size_bytes", "base", "step", "dictionary")
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CODEC_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    CODE_SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    BASE_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    DICTIONARY_FIELD_NUMBER: _ClassVar[int]
+    offset: int
+    page_size_bytes: int
+    codec: str
+    table: bytes
+    checksum: int
+    encoding: str
+    code_size_bytes: int
+    base: int
+    step: int
+    dictionary: bytes
+    def __init__(self, offset: _Optional[int] = ..., page_size_bytes: _Optional[int] = ..., codec: _Optional[str] = ..., table: _Optional[bytes] = ..., checksum: _Optional[int] = ..., encoding: _Optional[str] = ..., code_size_bytes: _Optional[int] = ..., base: _Optional[int] = ..., step: _Optional[int] = ..., dictionary: _Optional[bytes] = ...) -> None: ...

@@ -1,0 +1,238 @@
+"""The local file system. Every change goes through `os`, where tests inject faults."""
+
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from snapshot._storage.base import (
+    STAGING_MARK,
+    Bytes,
+    Entry,
+    File,
+    Folder,
+    Lock,
+    Output,
+    check_size,
+    storage_error,
+)
+from snapshot._storage.locks import FileLock
+from snapshot.errors import CorruptError, SnapshotError, StorageError
+
+_BINARY = getattr(os, "O_BINARY", 0)
+_WRITEBACK_BYTES = 4 << 20
+
+
+@contextmanager
+def _attempt(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except SnapshotError:
+        raise
+    except OSError as error:
+        raise storage_error(error, action, path) from error
+
+
+def _file_size(path: str) -> int:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):  # opening a pipe would block
+        raise StorageError("this is not a regular file", file=path)
+    return status.st_size
+
+
+class _MappedFile(File):
+    def __init__(self, path: str) -> None:
+        import pyarrow as pa  # Python's own maps each keep a descriptor open
+
+        with pa.memory_map(os.fsencode(path)) as source:
+            self.mapping = np.frombuffer(source.read_buffer(), np.uint8)
+        self.mapping.flags.writeable = False
+        self._bytes = self.mapping.data
+        self.path = path
+        self.size = len(self._bytes)
+
+    def read(self, offset: int, size: int) -> memoryview:
+        self.check_range(offset, size)
+        return self._bytes[offset : offset + size]
+
+
+class _UnmappedFile(File):
+    def __init__(self, path: str, size: int) -> None:
+        self.path = path
+        self.size = size
+
+    def read(self, offset: int, size: int) -> memoryview:
+        self.check_range(offset, size)
+        data = np.empty(size, np.uint8).data
+        with _attempt("read the file", self.path), open(self.path, "rb") as file:
+            file.seek(offset)
+            if file.readinto(data) != size:
+                raise CorruptError("the file shrank while open", file=self.path, offset=offset)
+        return data.toreadonly()
+
+
+class _LocalOutput(Output):
+    def __init__(self, path: str, size: int) -> None:
+        self._path = path
+        self.size = self._written_back = size
+        with _attempt("create the file", path):
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | _BINARY, 0o666)
+            # A file object closes the descriptor even if the output is dropped unfinished.
+            self._file = open(descriptor, "wb", buffering=0)  # noqa: SIM115
+            try:
+                os.ftruncate(descriptor, size)
+            except OSError:
+                self._file.close()
+                raise
+
+    def write(self, data: Bytes) -> None:
+        rest = memoryview(data)
+        with _attempt("write the file", self._path):
+            while rest:
+                written = os.write(self._file.fileno(), rest)
+                self.size += written
+                rest = rest[written:]
+        self._start_writeback()
+
+    def _start_writeback(self) -> None:
+        """Have the disk work while we compress, instead of all at once in the final sync."""
+        backlog = self.size - self._written_back
+        if backlog >= _WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):
+                descriptor = self._file.fileno()
+                os.posix_fadvise(descriptor, self._written_back, backlog, os.POSIX_FADV_DONTNEED)
+            self._written_back = self.size
+
+    def sync(self) -> None:
+        with _attempt("sync the file", self._path):
+            os.fsync(self._file.fileno())
+
+    def finish(self) -> None:
+        self.sync()
+        with _attempt("close the file", self._path):
+            self._file.close()
+
+    def abandon(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+
+
+class _StagedOutput(_LocalOutput):
+    def __init__(self, folder: "LocalFolder", name: str) -> None:
+        self._folder = folder
+        self._target = folder.path_of(name)
+        super().__init__(f"{self._target}{STAGING_MARK}{secrets.token_hex(4)}", 0)
+
+    def finish(self) -> None:
+        super().finish()
+        with _attempt("publish the file", self._target):
+            os.replace(self._path, self._target)
+        self._folder.sync()
+
+    def abandon(self) -> None:
+        super().abandon()
+        with suppress(OSError):
+            os.unlink(self._path)
+
+
+class LocalFolder(Folder):
+    can_reopen = True
+    can_lock = True
+
+    def __init__(self, path: str) -> None:
+        self.path = os.path.abspath(path)
+
+    def child(self, name: str) -> "LocalFolder":
+        return LocalFolder(self.path_of(name))
+
+    def split(self) -> tuple["LocalFolder", str]:
+        parent, name = os.path.split(self.path)
+        return LocalFolder(parent), name
+
+    def stat(self, name: str = "") -> Entry | None:
+        path = self.path_of(name)
+        with _attempt("look at the path", path):
+            try:
+                status = os.stat(path)
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+        return Entry(name, stat.S_ISDIR(status.st_mode), status.st_size, status.st_mtime)
+
+    def entries(self) -> list[Entry]:
+        with _attempt("list the folder", self.path):
+            try:
+                names = sorted(os.listdir(self.path))
+            except FileNotFoundError:
+                return []
+        return [entry for name in names if (entry := self.stat(name))]
+
+    def open(self, name: str, *, mapped: bool = False) -> File:
+        path = self.path_of(name)
+        with _attempt("open the file", path):
+            size = _file_size(path)
+            return _MappedFile(path) if mapped and size else _UnmappedFile(path, size)
+
+    def read(self, name: str, max_bytes: int) -> bytes:
+        path = self.path_of(name)
+        with _attempt("read the file", path):
+            check_size(_file_size(path), max_bytes, path)
+            with open(path, "rb") as file:
+                return file.read()
+
+    def make(self) -> None:
+        if os.path.isdir(self.path):
+            return
+        parent, _ = self.split()
+        parent.make()
+        with _attempt("create the folder", self.path):
+            try:
+                os.mkdir(self.path)
+            except FileExistsError:
+                if not os.path.isdir(self.path):
+                    raise
+        parent.sync()
+
+    def create(self, name: str) -> Output:
+        self.remove(name)  # cutting a file would crash whoever has it mapped
+        return _LocalOutput(self.path_of(name), 0)
+
+    def reopen(self, name: str, size: int) -> Output:
+        return _LocalOutput(self.path_of(name), size)
+
+    def stage(self, name: str) -> Output:
+        return _StagedOutput(self, name)
+
+    def sync(self) -> None:
+        if os.name == "nt":  # Windows cannot open a folder
+            return
+        with _attempt("sync the folder", self.path):
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts cannot
+                    raise
+            finally:
+                os.close(descriptor)
+
+    def remove(self, name: str) -> None:
+        path = self.path_of(name)
+        with _attempt("remove", path), suppress(FileNotFoundError):
+            if stat.S_ISDIR(os.lstat(path).st_mode):
+                os.rmdir(path)
+            else:
+                os.unlink(path)
+
+    def lock(self, name: str, *, shared: bool = False, wait: bool = False) -> Lock:
+        with _attempt("lock", self.path):
+            return FileLock(self.path_of(name), shared=shared, wait=wait)
+
+    def to_arrow(self) -> tuple[Any, str]:
+        from pyarrow.fs import LocalFileSystem
+
+        return LocalFileSystem(), self.path

@@ -78,7 +78,7 @@ class Source(ABC):
 
     @abstractmethod
     def scan(self, selection: Selection, start: int, stop: int | None) -> Iterator[Column]:
-        """Consecutive non-empty pieces of a few MiB each. `stop=None` is the end, found as we go."""
+        """Consecutive non-empty pieces of a few MiB. `stop=None` is the end, found as we go."""
 
     @abstractmethod
     def take(self, selection: Selection, indices: Array) -> Column:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -69,7 +70,7 @@ class Ragged:
         """The rows as nested Python lists."""
         rows: list[Any] = self.flat_values.tolist()
         for splits in reversed(self.nested_row_splits):
-            rows = [rows[start:stop] for start, stop in zip(splits[:-1], splits[1:], strict=True)]
+            rows = [rows[start:stop] for start, stop in pairwise(splits)]
         return rows
 
     def __len__(self) -> int:

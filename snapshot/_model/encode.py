@@ -30,8 +30,17 @@ BORROWED_BYTES = 4 << 20
 # Counted for each cell, so that tiny values are metered too.
 _CELL_BYTES = 16
 _STRUCT_CODES = {
-    **{"int8": "b", "int16": "h", "int32": "i", "int64": "q", "float32": "f", "float64": "d"},
-    **{"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q", "bool": "?"},
+    "int8": "b",
+    "int16": "h",
+    "int32": "i",
+    "int64": "q",
+    "float32": "f",
+    "float64": "d",
+    "uint8": "B",
+    "uint16": "H",
+    "uint32": "I",
+    "uint64": "Q",
+    "bool": "?",
 }
 
 

@@ -64,8 +64,7 @@ def _always_fits(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
     return np.can_cast(source, target, "safe") and not loses_digits
 
 
-def _fits(before: Array, after: Array, target: DType, rounding: bool) -> Array:
-    fits: Array
+def _fits(before: Array, after: Array, target: DType, rounding: bool) -> Any:
     if target.kind in ("bool", "int"):
         whole = np.trunc(before) if before.dtype.kind == "f" else before
         fits = _in_range(whole, target)
@@ -73,8 +72,7 @@ def _fits(before: Array, after: Array, target: DType, rounding: bool) -> Array:
     if not target.is_number:
         if rounding and np.can_cast(after.dtype, before.dtype, "safe"):  # to a coarser unit
             return np.ones(len(before), bool)
-        fits = after.astype(before.dtype).view(np.int64) == before.astype(np.int64)
-        return fits
+        return after.astype(before.dtype).view(np.int64) == before.astype(np.int64)
     if rounding:
         fits = np.isfinite(after) | ~np.isfinite(before)
         # The smallest floats have no infinity: they saturate, or turn it into NaN.
@@ -86,10 +84,8 @@ def _fits(before: Array, after: Array, target: DType, rounding: bool) -> Array:
     with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
         fits = (after == before) & (after.astype(before.dtype) == before)
     if before.dtype.kind in "iu":
-        fits &= after.real < np.float64(int(np.iinfo(before.dtype).max) + 1)
-        return fits
-    fits |= np.isnan(after) & np.isnan(before)
-    return fits
+        return fits & (after.real < np.float64(int(np.iinfo(before.dtype).max) + 1))
+    return fits | (np.isnan(after) & np.isnan(before))
 
 
 def _in_range(whole: Array, target: DType) -> Array:

@@ -28,10 +28,6 @@ class ArrowOrigin:
     dictionaries: bytes = dataclasses.field(default=b"", compare=False)
 
 
-def _origin() -> Any:
-    return dataclasses.field(default=None, compare=False, repr=False)
-
-
 @dataclass(frozen=True, init=False, repr=False)
 class Field:
     """A tensor in a record.
@@ -47,7 +43,7 @@ class Field:
     ragged_rank: int
     splits_dtype: str
     sparse: bool
-    origin: ArrowOrigin | None = _origin()
+    origin: ArrowOrigin | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def __init__(
         self,
@@ -132,7 +128,7 @@ class ListOf:
 
     item: "Node"
     nullable: bool = False
-    origin: ArrowOrigin | None = _origin()
+    origin: ArrowOrigin | None = dataclasses.field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,158 @@
+"""Arrow schemas and record batches as our types and columns."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from snapshot._arrow import buffers, origins, tags
+from snapshot._arrow.builders import Member
+from snapshot._arrow.lists import row_of
+from snapshot._arrow.reading import LIST_TYPES, check_fields, decoded_type, read_members
+from snapshot._model.columns import Column
+from snapshot._model.join import list_of
+from snapshot._model.mismatch import Mismatch
+from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, with_nullable
+
+
+def import_schema(schema: pa.Schema) -> tuple[Node, Node]:
+    """The type with no nulls seen, and the widest one that the nullable flags allow."""
+    plan = _plan_for(_SchemaKey.of(schema))
+    widest = Struct(plan.table.names, tuple(map(_widest, plan.table.children, schema)))
+    return plan.root(plan.table), plan.root(widest)
+
+
+def import_batch(batch: pa.RecordBatch) -> tuple[Node, Column]:
+    """The batch's type and column, which shares its memory where it can, or a `Mismatch`."""
+    plan = _plan_for(_SchemaKey.of(batch.schema))
+    try:
+        batch.validate()  # the buffers' sizes; what they hold is checked as it is read
+    except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
+        raise buffers.invalid(error) from None
+    arrays = batch.columns
+    try:
+        table, column = plan.read(arrays, len(batch))
+    except Mismatch:
+        raise _first_mismatch(plan, batch) from None
+    table = _with_origins(table, plan.table, arrays)
+    return plan.root(table), column.children[0] if plan.kind == tags.VALUE_ROOT else column
+
+
+class _Plan:
+    """What all the batches of one schema share."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        check_fields(schema)
+        self._names = tuple(schema.names)
+        self._hint = (
+            Struct(self._names, tuple(map(tags.hint_of, schema))) if schema else tags.NO_HINT
+        )
+        self.kind = _root_kind(schema)
+        table, _ = self.read([pa.nulls(0, arrow_type) for arrow_type in schema.types], 0)
+        self.table = Struct(self._names, tuple(map(_remember, table.children, schema)))
+
+    def read(self, arrays: Sequence[pa.Array], count: int) -> tuple[Struct, Any]:
+        try:
+            table, column = tags.restore(self._hint, *read_members(self._names, arrays, count))
+        except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
+            raise buffers.invalid(error) from None
+        assert isinstance(table, Struct)
+        return table, column
+
+    def root(self, table: Struct) -> Node:
+        match self.kind:
+            case tags.VALUE_ROOT:
+                return table.children[0]
+            case tags.TUPLE_ROOT:
+                return Struct(None, table.children)
+            case tags.UNKNOWN_ROOT:
+                return Unknown()
+        return table
+
+
+@dataclass(frozen=True)
+class _SchemaKey:
+    """pyarrow's own hash is slow, and its equality ignores metadata."""
+
+    serialized: bytes
+    schema: pa.Schema = field(compare=False)
+
+    @classmethod
+    def of(cls, schema: pa.Schema) -> "_SchemaKey":
+        return cls(schema.serialize().to_pybytes(), schema)
+
+
+@lru_cache(maxsize=2)
+def _plan_for(key: _SchemaKey) -> _Plan:
+    return _Plan(key.schema)
+
+
+def _root_kind(schema: pa.Schema) -> bytes | None:
+    """What the metadata says a record is, if the columns still agree."""
+    expected_names = {
+        tags.VALUE_ROOT: [tags.VALUE_COLUMN],
+        tags.TUPLE_ROOT: list(map(str, range(len(schema)))),
+        tags.UNKNOWN_ROOT: [],
+    }
+    kind: bytes = (schema.metadata or {}).get(tags.KEY, b"")
+    return kind if schema.names == expected_names.get(kind) else None
+
+
+def _first_mismatch(plan: _Plan, batch: pa.RecordBatch) -> Mismatch:
+    """Whole arrays are checked at once, so the record at fault is found by bisection."""
+    found: list[Mismatch] = []
+
+    def fails(count: int) -> bool:
+        try:
+            plan.read(batch.slice(0, count).columns, count)
+        except Mismatch as mismatch:
+            found.append(mismatch)
+            return True
+        return False
+
+    count = bisect_left(range(len(batch) + 1), True, key=fails)
+    found[-1].row = max(count - 1, 0)
+    return found[-1]
+
+
+def _remember(node: Node, like: pa.Field) -> Node:
+    """The node, with an origin on each field that would otherwise be exported as another type."""
+    if isinstance(node, Struct):
+        if node.children and pa.types.is_struct(like.type):
+            return replace(node, children=tuple(map(_remember, node.children, like.type)))
+    elif not isinstance(node, Unknown):
+        kept = Member(node, like).field("")
+        if kept != Member(node).field(""):
+            return replace(node, origin=origins.origin_of(kept))
+    return node
+
+
+def _with_origins(node: Struct, remembered: Struct, arrays: Sequence[pa.Array]) -> Struct:
+    children = []
+    for child, known, array in zip(node.children, remembered.children, arrays, strict=True):
+        if isinstance(child, Struct):
+            if isinstance(known, Struct) and known.children and pa.types.is_struct(array.type):
+                members = [array.field(n) for n in range(len(known.children))]
+                child = _with_origins(child, known, members)
+        elif isinstance(child, Field | ListOf) and (origin := getattr(known, "origin", None)):
+            child = replace(child, origin=origins.with_dictionaries(origin, array))
+        children.append(child)
+    return Struct(node.names, tuple(children), node.nullable)
+
+
+def _widest(node: Node, like: pa.Field) -> Node:
+    """A tensor of fixed shape stays one, since lists with room for nulls could be of any length."""
+    arrow_type = decoded_type(like.type)
+    is_fixed = isinstance(node, Field) and node.fixed_shape is not None
+    if isinstance(node, Struct) and node.children:
+        members = arrow_type if pa.types.is_struct(arrow_type) else [like] * len(node.children)
+        node = replace(node, children=tuple(map(_widest, node.children, members)))
+    elif isinstance(arrow_type, LIST_TYPES) and not is_fixed and (row := row_of(node)):
+        assert isinstance(node, Field | ListOf)
+        item = _widest(row, arrow_type.field(0))
+        widened = list_of(item) if isinstance(node, Field) else ListOf(item)
+        node = replace(widened, origin=node.origin)
+    return with_nullable(node, like.nullable)

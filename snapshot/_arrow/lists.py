@@ -1,0 +1,62 @@
+"""A tensor whose rows have one shape is also a list of those rows. Both views share memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from snapshot._model.columns import Column, Lists, even_offsets
+from snapshot._model.dtypes import Array
+from snapshot._model.layout import Tensors, pack_tensors, unpack_tensors
+from snapshot._model.types import Field, ListOf, Node
+
+
+def row_of(node: Node) -> Node | None:
+    """What a list holds, or the rows of a tensor if they have a fixed shape."""
+    if isinstance(node, ListOf):
+        return node.item
+    if isinstance(node, Field) and node.is_dense and node.shape and None not in node.shape[1:]:
+        return Field(node.dtype, node.shape[1:])
+    return None
+
+
+def as_lists(node: Node, column: Any) -> Lists:
+    """The column of a node that has a `row_of`, as lists of such rows."""
+    if not isinstance(node, Field) or node.shape == (None,):
+        return column  # type: ignore[no-any-return]
+    row = row_of(node)
+    assert isinstance(row, Field)
+    if isinstance(column, np.ndarray):
+        count, length = column.shape[:2]
+        return Lists(even_offsets(count, length), column.reshape(count * length, *column.shape[2:]))
+    tensors = unpack_tensors(node, column)
+    assert isinstance(tensors.shapes, np.ndarray)
+    offsets = np.concatenate([[0], tensors.shapes[:, 0].cumsum()])
+    return Lists(offsets, stack(row, int(offsets[-1]), tensors.items))
+
+
+def as_tensors(field: Field, lists: Lists) -> Column:
+    """Undo `as_lists`. Raises `Mismatch` if a list's length does not fit the field."""
+    if field.shape == (None,):
+        return lists
+    row = row_of(field)
+    assert isinstance(row, Field) and row.fixed_shape is not None
+    shapes = np.empty((len(lists), 1 + len(row.fixed_shape)), np.int64)
+    shapes[:, 0], shapes[:, 1:] = np.diff(lists.offsets), row.fixed_shape
+    offsets = lists.offsets * math.prod(row.fixed_shape)
+    return pack_tensors(field, Tensors(shapes, offsets, flatten(row, lists.items)))
+
+
+def flatten(field: Field, column: Any) -> Array | Lists:
+    """All the items of a field of fixed shape."""
+    if isinstance(column, np.ndarray):
+        return column.reshape(-1)
+    return column.items if field.shape else column  # type: ignore[no-any-return]
+
+
+def stack(field: Field, count: int, items: Array | Lists) -> Column:
+    """Undo `flatten`."""
+    assert field.fixed_shape is not None
+    if isinstance(items, np.ndarray):
+        return items.reshape(count, *field.fixed_shape)
+    return Lists(even_offsets(count, math.prod(field.fixed_shape)), items) if field.shape else items

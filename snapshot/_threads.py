@@ -3,8 +3,10 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import groupby
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -73,6 +75,17 @@ def read_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, N
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
+
+
+def map_ahead(
+    function: Callable[[T], R], items: Iterable[T], threads: int, is_large: Callable[[T], bool]
+) -> Iterator[R]:
+    """A lazy `map` that works ahead, except on items too large to hold several results of."""
+    for large, run in groupby(items, is_large):
+        if large:
+            yield from map(function, run)
+        else:
+            yield from read_ahead((partial(function, item) for item in run), threads)
 
 
 def map_threaded(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from snapshot._model import layout
-from snapshot._model.columns import Column, concat
+from snapshot._model.collect import collect
+from snapshot._model.columns import Column, size_bytes
 from snapshot._model.decode import to_values
 from snapshot._model.dtypes import Array
 from snapshot._model.mismatch import Path
@@ -15,6 +16,7 @@ from snapshot._model.types import Node
 
 METADATA_NAME = "snapshot.metadata"
 MAX_METADATA_BYTES = 256 << 20
+DEFAULT_SHARD_BYTES = 512 << 20
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Source(ABC):
     metadata: Metadata
     attrs: dict[str, Any]
     threads: int
+    # Whether skipping records saves the work of reading them.
+    can_seek: bool = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -93,8 +97,14 @@ class Source(ABC):
         """Drop every cache. Arrays already returned stay valid."""
 
     def read(self, selection: Selection, start: int, stop: int) -> Column:
-        pieces = list(self.scan(selection, start, stop))
-        return concat(pieces) if pieces else layout.empty(project(self.root, selection))
+        if start == stop:
+            return layout.empty(project(self.root, selection))
+        return collect(self.scan(selection, start, stop), stop - start)
+
+    def mean_record_bytes(self) -> int:
+        """Roughly, in memory. The same on every machine, since block shuffles depend on it."""
+        sample = self.read(None, 0, min(len(self), 16))
+        return size_bytes(sample) // max(len(sample), 1)
 
     def record_reader(self, selection: Selection) -> Callable[[int], Any]:
         """A function from an index to its record."""
@@ -115,6 +125,7 @@ class SinkOptions:
     graph_hash: str = ""
     attrs: dict[str, Any] = field(default_factory=dict)
     threads: int = 1
+    max_shard_bytes: int = DEFAULT_SHARD_BYTES
 
 
 class Sink(ABC):
@@ -125,6 +136,8 @@ class Sink(ABC):
     num_resumed: int = 0
     # Whether the job had already finalized, so that there is nothing left to write.
     is_done: bool = False
+    # How often the writer should checkpoint unasked; None where nothing could resume from it.
+    checkpoint_seconds: float | None = None
 
     def check(self, node: Node) -> None:  # noqa: B027
         """Raise if the format cannot hold this type, before anything of that type is written."""

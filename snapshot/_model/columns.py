@@ -99,7 +99,7 @@ def rows(column: Column, start: int, stop: int) -> Any:
     return column[start:stop]
 
 
-def take(column: Column, indices: Array) -> Any:
+def take(column: Column, indices: Array) -> Column:
     """A copy of those rows, in that order."""
     if isinstance(column, Lists):
         starts = column.offsets[indices]
@@ -137,6 +137,22 @@ def concat(columns: Sequence[Any]) -> Any:
     if isinstance(first, Group):
         return Group(tuple(map(concat, zip(*(c.children for c in columns), strict=True))))
     return np.concatenate(columns)
+
+
+def interleave(pieces: Sequence[Any], order: Array) -> Column:
+    """`take(concat(pieces), order)` for distinct indices, copying fixed-size rows only once."""
+    first, edges = pieces[0], offsets_of([len(piece) for piece in pieces])
+    if isinstance(first, Lists) or len(order) < edges[-1]:
+        return take(concat(pieces), order)
+    if isinstance(first, Group):
+        children = zip(*(piece.children for piece in pieces), strict=True)
+        return Group(tuple(interleave(child, order) for child in children))
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    result: Array = np.empty((len(order), *first.shape[1:]), first.dtype)
+    for piece, start in zip(pieces, edges.tolist(), strict=False):
+        result[places[start : start + len(piece)]] = piece
+    return result
 
 
 def cut(column: Column, max_bytes: int, max_rows: int) -> Iterator[Column]:

@@ -77,3 +77,18 @@ def _tensors(field: Field, column: Any) -> list[Any]:
     else:
         shapes = tensors.shapes.tolist()
     return [t.reshape(shape) if shape else t[0] for t, shape in zip(flat, shapes, strict=True)]
+
+
+def writable(value: Any) -> Any:
+    """The value with a writable copy of each of its arrays."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, dict):
+        return {key: writable(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(writable, value))
+    if isinstance(value, Ragged):
+        return Ragged._from_checked(*map(np.copy, (value.flat_values, *value.nested_row_splits)))
+    if isinstance(value, Sparse):
+        return Sparse._from_checked(*map(np.copy, (value.indices, value.values, value.dense_shape)))
+    return value

@@ -120,6 +120,7 @@ class _Struct(Encoder):
     def encode(self, value: Any) -> Any:
         if type(value) is not self._type or len(value) != len(self._members):
             self._check_structure(value)
+        self._context.size_bytes += _CELL_BYTES
         cells = []
         for key, encode in self._members:
             try:

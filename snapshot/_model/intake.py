@@ -47,13 +47,11 @@ class Intake:
         encoder_for(node, Context(self.context.converts)).encode(value)
         return node
 
-    def joined_with(self, node: Node) -> Node:
-        """The type that also holds a column of type `node`, which must be within the bound."""
-        if self.bound is None:
-            joined = join(self.node, node)
-        else:
-            joined = _loosen_nulls(self.node, node, self.bound)
-        check_limits(joined)
+    def joined(self, node: Node, found: Node) -> Node:
+        """`node`, widened for a column of type `found` as far as the bound allows."""
+        joined = join(node, found) if self.bound is None else _loosen_nulls(node, found, self.bound)
+        if joined != node:
+            check_limits(joined)
         return joined
 
     def read_columns(self, columns: Any) -> tuple[Node, Column]:

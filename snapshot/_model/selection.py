@@ -62,16 +62,13 @@ def path_in_source(selection: Selection, path: Path) -> Path:
     return (key, *path_in_source(dict(selection)[key], path[1:]))
 
 
-def selected_paths(selection: Selection, below: Path) -> list[Path]:
-    """The paths that make up what `selection` keeps of the part at `below`."""
-    if selection is None:
-        return [below]
-    return [
-        (key, *path)
-        for key, inner in selection
-        if not below or key == below[0]
-        for path in selected_paths(inner, below[1:])
-    ]
+def compose(first: Selection, second: Selection) -> Selection:
+    """The one selection that has the effect of both in turn."""
+    if first is None or second is None:
+        return first or second
+    inner_of = dict(first)
+    renamed = ((first[key][0] if isinstance(key, int) else key, inner) for key, inner in second)
+    return tuple((key, compose(inner_of[key], inner)) for key, inner in renamed)
 
 
 def project(node: Node, selection: Selection) -> Node:

@@ -71,18 +71,20 @@ class Manifest(_message.Message):
     def __init__(self, required_features: _Optional[_Iterable[str]] = ..., schema: _Optional[_Union[Schema, _Mapping]] = ..., attrs_json: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[Shard, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ...) -> None: ...
 
 class Shard(_message.Message):
-    __slots__ = ("name", "size_bytes", "num_records", "checksum", "index_offset")
+    __slots__ = ("name", "size_bytes", "num_records", "checksum", "index_offset", "raw_bytes")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     NUM_RECORDS_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     INDEX_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    RAW_BYTES_FIELD_NUMBER: _ClassVar[int]
     name: str
     size_bytes: int
     num_records: int
     checksum: int
     index_offset: int
-    def __init__(self, name: _Optional[str] = ..., size_bytes: _Optional[int] = ..., num_records: _Optional[int] = ..., checksum: _Optional[int] = ..., index_offset: _Optional[int] = ...) -> None: ...
+    raw_bytes: int
+    def __init__(self, name: _Optional[str] = ..., size_bytes: _Optional[int] = ..., num_records: _Optional[int] = ..., checksum: _Optional[int] = ..., index_offset: _Optional[int] = ..., raw_bytes: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
     __slots__ = ("key", "num_records")

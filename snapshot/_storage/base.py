@@ -32,6 +32,8 @@ class File(ABC):
     size: int
     # The whole file, if it is memory-mapped. Views of it keep the map alive.
     mapping: npt.NDArray[np.uint8] | None = None
+    # As for `Folder`.
+    concurrent_reads: int = 1
 
     @abstractmethod
     def read(self, offset: int, size: int) -> memoryview:
@@ -178,7 +180,7 @@ def check_size(size: int, max_bytes: int, path: str) -> None:
 def storage_error(error: OSError, action: str, path: str) -> StorageError:
     """The library's form of a file system's error."""
     kind = StorageError
-    if isinstance(error, FileNotFoundError):
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
         kind = NotFoundError
     elif isinstance(error, FileExistsError):
         kind = ExistsError

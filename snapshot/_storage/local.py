@@ -7,8 +7,10 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
+import numpy.typing as npt
 
 from snapshot._storage.base import (
     STAGING_MARK,
@@ -27,6 +29,9 @@ from snapshot.errors import CorruptError, SnapshotError, StorageError
 _BINARY = getattr(os, "O_BINARY", 0)
 _WRITEBACK_BYTES = 4 << 20
 
+# A map that callers' arrays keep alive is used again, since the kernel allows only so many.
+_maps: WeakValueDictionary[tuple[int, int, int], npt.NDArray[np.uint8]] = WeakValueDictionary()
+
 
 @contextmanager
 def _attempt(action: str, path: str) -> Iterator[None]:
@@ -38,20 +43,23 @@ def _attempt(action: str, path: str) -> Iterator[None]:
         raise storage_error(error, action, path) from error
 
 
-def _file_size(path: str) -> int:
+def _file_status(path: str) -> os.stat_result:
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):  # opening a pipe would block
         raise StorageError("this is not a regular file", file=path)
-    return status.st_size
+    return status
 
 
 class _MappedFile(File):
-    def __init__(self, path: str) -> None:
-        import pyarrow as pa  # Python's own maps each keep a descriptor open
+    def __init__(self, path: str, status: os.stat_result) -> None:
+        identity = (status.st_dev, status.st_ino, status.st_size)
+        self.mapping = _maps.get(identity)
+        if self.mapping is None:
+            import pyarrow as pa  # Python's own maps each keep a descriptor open
 
-        with pa.memory_map(os.fsencode(path)) as source:
-            self.mapping = np.frombuffer(source.read_buffer(), np.uint8)
-        self.mapping.flags.writeable = False
+            with pa.memory_map(os.fsencode(path)) as source:
+                self.mapping = _maps[identity] = np.frombuffer(source.read_buffer(), np.uint8)
+            self.mapping.flags.writeable = False
         self._bytes = self.mapping.data
         self.path = path
         self.size = len(self._bytes)
@@ -174,13 +182,15 @@ class LocalFolder(Folder):
     def open(self, name: str, *, mapped: bool = False) -> File:
         path = self.path_of(name)
         with _attempt("open the file", path):
-            size = _file_size(path)
-            return _MappedFile(path) if mapped and size else _UnmappedFile(path, size)
+            status = _file_status(path)
+            if mapped and status.st_size:
+                return _MappedFile(path, status)
+            return _UnmappedFile(path, status.st_size)
 
     def read(self, name: str, max_bytes: int) -> bytes:
         path = self.path_of(name)
         with _attempt("read the file", path):
-            check_size(_file_size(path), max_bytes, path)
+            check_size(_file_status(path).st_size, max_bytes, path)
             with open(path, "rb") as file:
                 return file.read()
 

@@ -1,0 +1,1 @@
+"""`Snapshot` and `Writer`, written once for every format."""

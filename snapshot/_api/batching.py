@@ -1,0 +1,121 @@
+"""Cutting one order of the records into batches, and dealing them out to ranks."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from functools import partial
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+
+from snapshot._api.shuffle import BlockOrder, Permutation
+from snapshot._api.view import View
+from snapshot._model import columns
+from snapshot._model.columns import Column
+from snapshot._threads import read_ahead
+
+# Positions are permuted this many at a time, to spread numpy's cost per call.
+_PERMUTED_RECORDS = 1 << 14
+
+
+@dataclass(frozen=True)
+class Plan:
+    batch_size: int
+    shuffle: bool | Literal["block"]
+    seed: int
+    epoch: int
+    rank: int
+    world_size: int
+    start: int
+    drop_last: bool
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if field.type is int:
+                vars(self)[field.name] = operator.index(getattr(self, field.name))
+        if self.shuffle not in (False, True, "block"):
+            raise ValueError(f"shuffle is False, True or 'block', not {self.shuffle!r}")
+        if self.batch_size < 1:
+            raise ValueError(f"batch_size must be at least 1, not {self.batch_size}")
+        if not 0 <= self.rank < self.world_size:
+            raise ValueError(f"rank {self.rank} is not within a world_size of {self.world_size}")
+        if self.start < 0:
+            raise ValueError(f"start must not be negative, but is {self.start}")
+
+    def starts(self, length: int) -> range:
+        """Where in the order each of this rank's batches starts."""
+        round_size = self.batch_size * self.world_size
+        stop = length - (length - self.start) % round_size if self.drop_last else length
+        return range(self.start + self.rank * self.batch_size, stop, round_size)
+
+
+def read_batches(view: View, plan: Plan) -> Iterator[Column]:
+    if plan.start and plan.start > len(view.source):
+        raise ValueError(f"start is {plan.start}, but there are {len(view.source)} records")
+    if plan.shuffle == "block":
+        return _deal(_block_shuffled(view, plan), plan)
+    if plan.shuffle:
+        return _shuffled(view, plan)
+    if plan.world_size == 1 or not view.source.can_seek:
+        return _deal(view.scan(plan.start), plan)
+    length = len(view.source)
+    spans = ((start, min(start + plan.batch_size, length)) for start in plan.starts(length))
+    return read_ahead((partial(view.read, *span) for span in spans), view.source.threads)
+
+
+def _shuffled(view: View, plan: Plan) -> Iterator[Column]:
+    length, size = len(view.source), plan.batch_size
+    permutation = Permutation(length, plan.seed, plan.epoch)
+    starts, step = plan.starts(length), max(_PERMUTED_RECORDS // size, 1)
+    for first in range(0, len(starts), step):
+        positions = np.add.outer(starts[first : first + step], np.arange(min(size, length))).ravel()
+        indices = permutation[positions[positions < length]]
+        for start in range(0, len(indices), size):
+            yield view.take(indices[start : start + size])
+
+
+def _block_shuffled(view: View, plan: Plan) -> Iterator[Column]:
+    """The records from `plan.start` on, in block order."""
+    length = len(view.source)
+    order = BlockOrder(length, view.source.mean_record_bytes(), plan.seed, plan.epoch)
+    size = order.window_records
+
+    def read_window(number: int) -> Column:
+        window = order.window(number)
+        pieces = [view.read(run.start, run.stop) for run in window.runs]
+        return columns.interleave(pieces, window.order[max(plan.start - number * size, 0) :])
+
+    numbers = range(plan.start // size, -(-length // size))
+    return read_ahead((partial(read_window, n) for n in numbers), min(view.source.threads, 2))
+
+
+def _deal(pieces: Iterable[Column], plan: Plan) -> Iterator[Column]:
+    """This rank's batches from a stream of pieces whose length is found only at its end."""
+    batches = _regroup(pieces, plan.batch_size)
+    if not plan.drop_last:
+        yield from map(columns.concat, islice(batches, plan.rank, None, plan.world_size))
+        return
+    ours: list[Column] = []
+    for number, parts in enumerate(batches):
+        if number % plan.world_size == plan.rank:
+            ours = parts
+        if (number + 1) % plan.world_size == 0 and sum(map(len, parts)) == plan.batch_size:
+            yield columns.concat(ours)
+
+
+def _regroup(pieces: Iterable[Column], size: int) -> Iterator[list[Column]]:
+    """The parts of each batch."""
+    parts: list[Column] = []
+    wanted = size
+    for piece in pieces:
+        start, length = 0, len(piece)
+        while start < length:
+            stop = min(start + wanted, length)
+            parts.append(columns.rows(piece, start, stop))
+            wanted, start = wanted - (stop - start), stop
+            if not wanted:
+                yield parts
+                parts, wanted = [], size
+    if parts:
+        yield parts

@@ -1,0 +1,27 @@
+"""The `schema=` option."""
+
+from typing import Any
+
+from snapshot._model.mismatch import Mismatch
+from snapshot._model.schema import root_of
+from snapshot._model.types import Node
+
+
+def schema_bounds(schema: Any) -> tuple[Node, Node] | None:
+    """The narrowest and the widest type that a given schema stands for.
+
+    They differ for Arrow's, whose nullable flags allow nulls without promising any.
+    """
+    if schema is None:
+        return None
+    if not hasattr(schema, "__arrow_c_schema__"):
+        root = root_of(schema)
+        return root, root
+    import pyarrow as pa
+
+    from snapshot import _arrow
+
+    try:
+        return _arrow.import_schema(pa.schema(schema))
+    except Mismatch as mismatch:
+        raise mismatch.to_error() from None

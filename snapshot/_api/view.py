@@ -1,0 +1,153 @@
+"""A source seen through a selection and casts. Every way of reading goes through here."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+from snapshot._formats.base import FlatTensor, Source
+from snapshot._model import layout
+from snapshot._model.collect import collect
+from snapshot._model.columns import Column
+from snapshot._model.conform import conform
+from snapshot._model.decode import to_columns, to_values
+from snapshot._model.dtypes import Array, DType, dtype_of
+from snapshot._model.mismatch import Mismatch, Path, describe_path
+from snapshot._model.numbers import can_convert
+from snapshot._model.selection import (
+    Selection,
+    compose,
+    node_at,
+    path_in_source,
+    project,
+    replace_at,
+    select,
+)
+from snapshot._model.strings import can_convert_strings
+from snapshot._model.types import Field, ListOf, Node, describe
+from snapshot.errors import CorruptError, SnapshotError
+
+_CAST_PIECE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class View:
+    source: Source
+    selection: Selection
+    nodes: tuple[Node, ...]  # the selected type, and then the type after each cast
+
+    @classmethod
+    def of(cls, source: Source) -> "View":
+        return cls(source, None, (source.root,))
+
+    @property
+    def node(self) -> Node:
+        return self.nodes[-1]
+
+    def select(self, paths: list[Path]) -> "View":
+        for path in paths:
+            node_at(self.node, path)  # names a field that is not there
+        chosen = select(paths)
+        nodes = tuple(project(node, chosen) for node in self.nodes)
+        return View(self.source, compose(self.selection, chosen), nodes)
+
+    def cast(self, dtypes: Mapping[Path, Any]) -> "View":
+        node = self.node
+        for path, dtype in dtypes.items():
+            node = replace_at(node, path, _with_dtype(node_at(node, path), dtype_of(dtype), path))
+        return replace(self, nodes=(*self.nodes, node))
+
+    def scan(self, start: int = 0, stop: int | None = None) -> Iterator[Column]:
+        pieces = self.source.scan(self.selection, start, stop)
+        if not self.nodes[1:]:
+            return pieces
+        position = start
+
+        def cast_next(piece: Column) -> Column:
+            nonlocal position
+            position += len(piece)
+            return self._cast(piece, range(position - len(piece), position))
+
+        return map(cast_next, pieces)
+
+    def read(self, start: int, stop: int) -> Column:
+        if start == stop:
+            return layout.empty(self.node)
+        if self.nodes[1:]:
+            return collect(self.scan(start, stop), stop - start)
+        return self.source.read(self.selection, start, stop)
+
+    def take(self, indices: Array) -> Column:
+        if not len(indices):
+            return layout.empty(self.node)
+        if not self.nodes[1:]:
+            return self.source.take(self.selection, indices)
+        step = max(1, _CAST_PIECE_BYTES // max(1, self.source.mean_record_bytes()))
+        shares = (indices[start : start + step] for start in range(0, len(indices), step))
+        pieces = (self._cast(self.source.take(self.selection, share), share) for share in shares)
+        return collect(pieces, len(indices))
+
+    def record_reader(self) -> Callable[[int], Any]:
+        if not self.nodes[1:]:
+            return self.source.record_reader(self.selection)
+
+        def read_record(index: int) -> Any:
+            stored = self.source.read(self.selection, index, index + 1)
+            return to_values(self.node, self._cast(stored, [index]))[0]
+
+        return read_record
+
+    def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
+        """The stored tensor, before any cast; None where the record has a null."""
+        source_path = path_in_source(self.selection, path)
+        tensor = self.source.open_tensor(index, source_path)
+        if tensor is not None:
+            return tensor
+        value = self.source.record_reader(select([source_path]))(index)
+        for key in path:
+            value = None if value is None else value[0 if isinstance(key, int) else key]
+        if value is None:
+            return None
+        items = value.reshape(-1)
+        return FlatTensor(value.shape, lambda start, stop: items[start:stop])
+
+    def to_columns(self, column: Column) -> Any:
+        with self.decoding():
+            return to_columns(self.node, column)
+
+    def to_records(self, column: Column) -> list[Any]:
+        with self.decoding():
+            return to_values(self.node, column)
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except SnapshotError:
+            raise
+        except (ValueError, IndexError) as error:
+            raise self.undecodable(error) from error
+
+    def undecodable(self, error: Exception) -> SnapshotError:
+        """Only data that was read unverified, or was wrong when it was summed, fails this late."""
+        return CorruptError(f"a stored value does not decode: {error}", file=self.source.path)
+
+    def _cast(self, column: Column, records: Any) -> Column:
+        try:
+            for source, target in pairwise(self.nodes):
+                column = conform(column, source, target, rounding=True)
+        except Mismatch as mismatch:
+            row, mismatch.row = mismatch.row or 0, 0
+            raise mismatch.to_error(int(records[row])) from None
+        return column
+
+
+def _with_dtype(node: Node, dtype: DType, path: Path) -> Node:
+    if isinstance(node, ListOf):
+        return ListOf(_with_dtype(node.item, dtype, path), node.nullable)
+    if isinstance(node, Field):
+        can = can_convert_strings if node.item.is_string else can_convert
+        if can(node.item, dtype):
+            return replace(node, dtype=dtype.name, origin=None)
+    raise TypeError(f"cannot cast {describe_path(path)} from {describe(node)} to {dtype.name}")

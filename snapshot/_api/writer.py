@@ -1,0 +1,309 @@
+"""Writing snapshots."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
+from time import monotonic
+from types import TracebackType
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from snapshot._api.batcher import Batcher
+from snapshot._api.schemas import schema_bounds
+from snapshot._api.snapshot import Snapshot
+from snapshot._formats import open_sink
+from snapshot._formats.base import DEFAULT_SHARD_BYTES, Sink, SinkOptions
+from snapshot._model import layout
+from snapshot._model.columns import Column, rows
+from snapshot._model.join import join
+from snapshot._model.mismatch import Mismatch
+from snapshot._model.schema import Schema
+from snapshot._model.tabular import is_tabular
+from snapshot._model.types import Node, Unknown
+from snapshot._storage import Location, locate
+from snapshot._text import quote
+from snapshot._threads import resolve_threads
+from snapshot.errors import ExistsError, SnapshotError
+
+
+class Writer:
+    """Writes a snapshot. Leaving the `with` block finalizes it; an exception never does.
+
+    Args:
+        path: The snapshot's folder, or a URL.
+        mode: "create" refuses an existing snapshot, "append" adds to it, "overwrite" replaces it.
+        format: "snapshot", or "tensorflow" for a folder that `tf.data.Dataset.load` reads.
+        compression: "zstd" (the default) or "none"; for TensorFlow "none", "gzip" or "snappy".
+        resume: True, or a key naming the job, to continue it if it was interrupted. Skip the
+            first `num_resumed` records. Append and overwrite need a key.
+        schema: A `Schema` or an Arrow schema to enforce. Without one, it is inferred.
+        graph_hash: A fingerprint of whatever made the records.
+        attrs: A JSON-serializable dict, stored with the snapshot.
+        version: The record format for TensorFlow: 2 (the default) or 1.
+        max_batch_bytes: The size of a batch before compression; a few MiB by default.
+        max_shard_bytes: The stored size at which a new shard starts.
+        threads: How many threads compress. By default one for each core, up to 8.
+        filesystem: The `pyarrow.fs` file system that `path` is in.
+    """
+
+    def __init__(
+        self,
+        path: Location,
+        *,
+        mode: Literal["create", "append", "overwrite"] = "create",
+        format: Literal["snapshot", "tensorflow"] = "snapshot",
+        compression: str = "auto",
+        resume: bool | str = False,
+        schema: Any = None,
+        graph_hash: str = "",
+        attrs: Mapping[str, Any] | None = None,
+        version: int | None = None,
+        max_batch_bytes: int | None = None,
+        max_shard_bytes: int = DEFAULT_SHARD_BYTES,
+        threads: int | None = None,
+        filesystem: Any = None,
+    ) -> None:
+        if not isinstance(resume, bool | str) or resume == "":
+            raise ValueError(f"resume is True, False or a key naming the job, not {quote(resume)}")
+        options = SinkOptions(
+            mode,
+            _text("compression", compression),
+            version,
+            resume,
+            _text("graph_hash", graph_hash),
+            plain_attrs(attrs),
+            resolve_threads(threads),
+            _positive("max_shard_bytes", max_shard_bytes),
+        )
+        if max_batch_bytes is not None:
+            _positive("max_batch_bytes", max_batch_bytes)
+        bounds = schema_bounds(schema)
+        self._start(open_sink(locate(path, filesystem), format, options), bounds, max_batch_bytes)
+
+    def _start(
+        self, sink: Sink, bounds: tuple[Node, Node] | None, max_batch_bytes: int | None
+    ) -> None:
+        self._sink = sink
+        try:
+            node, bound = _starting_type(sink.existing or Unknown(), bounds)
+            sink.check(node)
+        except BaseException:
+            sink.abandon()
+            raise
+        self._batcher = Batcher(sink, node, bound, max_batch_bytes)
+        self._is_open = True
+        self._schedule_checkpoint()
+
+    @classmethod
+    def _on(cls, sink: Sink, schema: Any = None, max_batch_bytes: int | None = None) -> Self:
+        """A writer for a sink that is already open."""
+        writer = cls.__new__(cls)
+        writer._start(sink, schema_bounds(schema), max_batch_bytes)
+        return writer
+
+    @property
+    def num_resumed(self) -> int:
+        """How many records this job had written before; the caller skips that many."""
+        return self._sink.num_resumed
+
+    @property
+    def num_records(self) -> int:
+        """How many records this job has written, the resumed ones included."""
+        return self._batcher.num_records
+
+    @property
+    def schema(self) -> Schema:
+        """The type of the records so far."""
+        return Schema(self._batcher.node)
+
+    def write(self, record: Any) -> None:
+        """Add one record. If it is refused, nothing of it stays and the writer can go on."""
+        if monotonic() >= self._attention_due or self._batcher.is_broken:
+            self._attend()
+        self._batcher.add_record(record)
+
+    def write_batch(self, columns: Any) -> None:
+        """Add many records, all or none: columns as `take` returns them, or an Arrow table."""
+        self._attend()
+        if is_tabular(columns):
+            self._batcher.add_columns(list(self._arrow_columns(columns)))
+        else:
+            self._batcher.add_columns([self._batcher.read_columns(columns)])
+
+    def checkpoint(self) -> None:
+        """Make everything written so far survive a kill or a power cut."""
+        self._check_open()
+        if not self._sink.is_done:
+            self._batcher.checkpoint()
+            self._schedule_checkpoint()
+
+    def finalize(self) -> None:
+        """Publish the snapshot, in one durable step."""
+        self._check_open()
+        try:
+            if not self._sink.is_done:
+                self._batcher.flush()
+                self._sink.finalize(self._batcher.node)
+        finally:
+            self._close()
+
+    def abort(self) -> None:
+        """Stop without publishing anything. The records so far are kept for `resume=`."""
+        try:
+            if self._is_open and self._sink.checkpoint_seconds is not None:
+                with suppress(SnapshotError):
+                    self.checkpoint()
+        finally:
+            self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if kind is not None:
+            self.abort()
+        elif self._is_open:
+            self.finalize()
+
+    def _close(self) -> None:
+        self._is_open, self._attention_due = False, 0.0
+        self._sink.abandon()
+
+    def _check_open(self) -> None:
+        if self._is_open and self._batcher.is_broken:
+            self._close()
+            raise SnapshotError("an earlier write failed; continue in a new Writer with resume=")
+        if not self._is_open:
+            raise ValueError("the writer is closed")
+
+    def _schedule_checkpoint(self) -> None:
+        interval = self._sink.checkpoint_seconds or float("inf")
+        self._attention_due = 0.0 if self._sink.is_done else monotonic() + interval
+
+    def _attend(self) -> None:
+        """All that must happen before a write, so that `write` checks just one deadline."""
+        self._check_open()
+        if self._sink.is_done:
+            reason = f"this job has already finalized, with {self.num_resumed} records"
+            raise ExistsError(f"{reason}; skip num_resumed records, or give it another key")
+        if monotonic() >= self._attention_due:
+            self.checkpoint()
+
+    def _arrow_columns(self, data: Any) -> Iterable[tuple[Node, Column]]:
+        from snapshot import _arrow
+
+        first_record = self.num_records
+        try:
+            schema, batches = _arrow.open_stream(data)
+            is_empty = True
+            for batch in batches:
+                yield _arrow.import_batch(batch)
+                first_record, is_empty = first_record + len(batch), False
+            if is_empty:
+                node, _ = _arrow.import_schema(schema)
+                yield node, layout.empty(node)
+        except Mismatch as mismatch:
+            raise mismatch.to_error(first_record) from None
+
+    def _write_columns(self, batches: Iterable[tuple[Node, Column]], *, stays: bool) -> None:
+        """Add a job's columns from its start, skipping the resumed records."""
+        skip = self.num_resumed
+        for node, column in batches:
+            skipped = min(skip, len(column))
+            skip -= skipped
+            if skipped:
+                column = rows(column, skipped, len(column))
+            if len(column) or not skipped:
+                self._attend()
+                self._batcher.add_columns([(node, column)], stays=stays)
+        self._check_skipped(skip)
+
+    def _write_all(self, records: Any) -> None:
+        """Add anything that `write` accepts, skipping the resumed records."""
+        if self._sink.is_done:
+            return
+        if isinstance(records, Snapshot):
+            self._write_columns(records._typed_pieces(), stays=True)
+        elif is_tabular(records):
+            # A table is all there already, but a stream may reuse its buffers.
+            self._write_columns(self._arrow_columns(records), stays=hasattr(records, "to_batches"))
+        elif isinstance(records, Mapping | np.ndarray):
+            self._write_columns([self._batcher.read_columns(records)], stays=True)
+        else:
+            remaining = iter(records)
+            self._check_skipped(
+                self.num_resumed - sum(1 for _ in islice(remaining, self.num_resumed))
+            )
+            for record in remaining:
+                self.write(record)
+                del record  # or it would outlive the making of the next
+
+    def _check_skipped(self, left_over: int) -> None:
+        if left_over:
+            found = self.num_resumed - left_over
+            raise ValueError(f"the job had written {self.num_resumed} records, but now has {found}")
+
+
+def write(path: Location, records: Any, **options: Any) -> int:
+    """Write a whole snapshot, and return the number of records that the job has written.
+
+    `records` is an iterable of records, a dict of columns, another snapshot, or any Arrow table or
+    stream. The options are those of `Writer`. With `resume=`, resumed records are skipped.
+    """
+    check_records(records)
+    with Writer(path, **options) as writer:
+        writer._write_all(records)
+    return writer.num_records
+
+
+def check_records(records: Any) -> None:
+    is_iterable = isinstance(records, Iterable) or hasattr(records, "__getitem__")
+    if isinstance(records, str | bytes) or not (is_iterable or is_tabular(records)):
+        raise TypeError(f"expected records, columns or a table, not {type(records).__name__}")
+
+
+def plain_attrs(attrs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A copy of the attributes, as they will be read back."""
+
+    def to_python(value: Any) -> Any:
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        raise TypeError(f"attrs must be JSON-serializable, unlike {quote(value)}")
+
+    if attrs is not None and not (
+        isinstance(attrs, Mapping) and all(isinstance(key, str) for key in attrs)
+    ):
+        raise TypeError(f"attrs is a dict with str keys, not {quote(attrs)}")
+    plain: dict[str, Any] = json.loads(json.dumps(dict(attrs or {}), default=to_python))
+    return plain
+
+
+def _starting_type(existing: Node, bounds: tuple[Node, Node] | None) -> tuple[Node, Node | None]:
+    if bounds is None:
+        return existing, None
+    try:
+        # The records already there must join the given schema; new ones must fit it.
+        join(existing, bounds[1])
+        within_bound = join(bounds[1], existing) == bounds[1]
+        return join(bounds[0], existing) if within_bound else bounds[0], bounds[1]
+    except Mismatch as mismatch:
+        raise mismatch.to_error() from None
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} is a str, not {quote(value)}")
+    return value
+
+
+def _positive(name: str, value: Any) -> int:
+    if not isinstance(value, int) or value < 1:
+        raise ValueError(f"{name} must be a positive integer, not {quote(value)}")
+    return value

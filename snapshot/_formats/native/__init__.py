@@ -1,0 +1,1 @@
+"""The native format, as docs/format.md specifies it."""

@@ -1,0 +1,121 @@
+"""One writer's job: a run of a single part that can be checkpointed, resumed and committed."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from snapshot._formats.base import Sink, SinkOptions
+from snapshot._formats.native import runs
+from snapshot._formats.native.commit import check_destination, commit, lineage_after, read_base
+from snapshot._formats.native.manifest import Manifest, encode_manifest
+from snapshot._formats.native.part import PartWriter, compresses
+from snapshot._model.columns import Column
+from snapshot._model.join import join
+from snapshot._model.mismatch import Mismatch
+from snapshot._model.types import Node, Unknown
+from snapshot._proto import native_pb2
+from snapshot._storage import Folder, Lock
+from snapshot.errors import SnapshotError
+
+_CHECKPOINT_SECONDS = 30
+# Where a checkpoint has to seal the shard, frequent ones would leave many small shards.
+_SEALING_CHECKPOINT_SECONDS = 600
+
+
+class JobSink(Sink):
+    def __init__(self, folder: Folder, options: SinkOptions) -> None:
+        compresses(options.compression)
+        if options.version is not None:
+            raise ValueError("version= is for format='tensorflow'; the native format has one")
+        if options.resume is True and options.mode != "create":
+            raise ValueError(f"with mode={options.mode!r}, resume= must be a key naming the job")
+        check_destination(folder, options.mode)
+        self._folder = folder
+        self._options = options
+        self._key = options.resume if isinstance(options.resume, str) else ""
+        self._held = ExitStack()
+        self.checkpoint_seconds = (
+            _CHECKPOINT_SECONDS if folder.can_reopen else _SEALING_CHECKPOINT_SECONDS
+        )
+        try:
+            folder.make()
+            self._held.enter_context(folder.lock(runs.WRITER_LOCK_NAME))
+            self._start()
+        except BaseException:
+            self.abandon()
+            raise
+
+    def _start(self) -> None:
+        folder, options = self._folder, self._options
+        base = read_base(folder, options.mode)
+        if options.resume and base is not None and self._key in base.jobs:
+            self.is_done, self.num_resumed, self.existing = True, base.jobs[self._key], base.root
+            return
+        lineage = lineage_after(folder, base, options.mode)
+        work = self._claim_interrupted(base) if options.resume else None
+        if work is None:
+            work = Manifest(runs.new_run_id(), runs.now_microseconds(), Unknown())
+            folder.child(work.run_id).make()
+            self._held.enter_context(self._lock_run(work.run_id))
+        self.num_resumed, self.existing = work.num_records, work.root
+        if base is not None and options.mode == "append":
+            try:
+                self.existing = join(base.root, work.root)
+            except Mismatch as mismatch:
+                raise mismatch.to_error() from None
+        self._work = replace(
+            work,
+            lineage=lineage,
+            graph_hash=options.graph_hash or work.graph_hash,
+            attrs=work.attrs | options.attrs,
+        )
+        identity = native_pb2.ShardHeader(
+            run_id=work.run_id,
+            lineage=native_pb2.Lineage(**lineage._asdict()),
+            creation_timestamp=work.creation_timestamp,
+        )
+        self._part = PartWriter(folder, identity, options)
+        self._held.callback(self._part.abandon)
+        self._part.resume(work.shards)
+        self._save_checkpoint(self._work)
+
+    def _claim_interrupted(self, base: Manifest | None) -> Manifest | None:
+        """The latest checkpoint of this very job, with its run locked against `gc`."""
+        ours = [
+            checkpoint
+            for checkpoint in runs.read_checkpoints(self._folder, base)
+            if self._key in checkpoint.jobs and checkpoint.lineage.mode == self._options.mode
+        ]
+        if not ours:
+            return None
+        work = max(ours, key=lambda checkpoint: checkpoint.creation_timestamp)
+        self._held.enter_context(self._lock_run(work.run_id))
+        was_collected = self._folder.stat(f"{work.run_id}/{runs.CHECKPOINT_NAME}") is None
+        return None if was_collected else work
+
+    def _lock_run(self, run_id: str) -> Lock:
+        return self._folder.child(run_id).lock(runs.RUN_LOCK_NAME, shared=True, wait=True)
+
+    def write(self, node: Node, column: Column) -> None:
+        self._part.write(node, column)
+
+    def drain(self) -> None:
+        self._part.drain()
+
+    def checkpoint(self, node: Node) -> None:
+        self._save_checkpoint(replace(self._work, root=node, shards=self._part.sync()))
+
+    def _save_checkpoint(self, work: Manifest) -> None:
+        work = replace(work, jobs={self._key: work.num_records})
+        self._folder.child(work.run_id).publish(runs.CHECKPOINT_NAME, encode_manifest(work))
+
+    def finalize(self, node: Node) -> None:
+        work = replace(self._work, root=node, shards=self._part.seal(), jobs={})
+        # A job without a key can only be asked about as the one that created the snapshot.
+        if self._key or self._options.mode == "create":
+            work = replace(work, jobs={self._key: work.num_records})
+        commit(self._folder, work, self._options.mode)
+        self.abandon()
+
+    def abandon(self) -> None:
+        with suppress(SnapshotError):
+            self._held.close()

@@ -1,0 +1,68 @@
+"""The records that an unfinished run has written so far."""
+
+from dataclasses import replace
+from itertools import count
+
+from snapshot._formats.native import runs
+from snapshot._formats.native.commit import combine
+from snapshot._formats.native.manifest import Manifest, ShardEntry
+from snapshot._formats.native.walk import Walk
+from snapshot._model.join import join, keep_dtype
+from snapshot._model.mismatch import Mismatch
+from snapshot._model.types import Node
+from snapshot._storage import File, Folder
+from snapshot.errors import CorruptError, NotFoundError, SnapshotError
+
+
+def read_so_far(folder: Folder, threads: int) -> Manifest:
+    """The snapshot as it would be if the run started since its last commit were to stop now."""
+    base = runs.read_committed(folder)
+    parent = "" if base is None else base.run_id
+    started = [c for c in runs.read_checkpoints(folder, base) if c.lineage.parent_run_id == parent]
+    if started:
+        checkpoint = max(started, key=lambda checkpoint: checkpoint.creation_timestamp)
+        return combine(base, _extend(folder, checkpoint, threads))
+    if base is None and (base := runs.read_committed(folder)) is None:
+        raise runs.unfinalized(folder)
+    return base
+
+
+def _extend(folder: Folder, checkpoint: Manifest, threads: int) -> Manifest:
+    """The checkpoint, and the whole batches that follow it without a gap."""
+    shards = [shard for shard in checkpoint.shards if shard.index_offset]
+    root = checkpoint.root
+    for sequence in count(len(shards)):
+        name = f"{checkpoint.run_id}/{runs.shard_name(sequence)}"
+        try:
+            entry, root, is_sealed = _whole_start(folder.open(name), name, root, threads)
+        except NotFoundError:
+            break
+        if entry.num_records:
+            shards.append(entry)
+        if not is_sealed:
+            break
+    work = replace(checkpoint, root=root, shards=tuple(shards))
+    if work.num_records < checkpoint.num_records:
+        lost = range(work.num_records, checkpoint.num_records)
+        reason = "checkpointed records are damaged; `snapshot recover` saves the rest"
+        raise CorruptError(reason, file=folder.path_of(name), records=lost)
+    return work
+
+
+def _whole_start(file: File, name: str, root: Node, threads: int) -> tuple[ShardEntry, Node, bool]:
+    """The shard up to its first fault, the type so far, and whether it was whole and sealed.
+
+    The entry lists it as unsealed either way, since a resumed writer may still cut it.
+    """
+    entry = ShardEntry(name, 0, 0, 0, 0, 0)
+    walk = Walk(file, threads=threads)
+    for step in walk:
+        if isinstance(step, SnapshotError):
+            return entry, root, False
+        try:
+            root = join(root, step.node, keep_dtype)
+        except Mismatch:
+            return entry, root, False
+        frame, raw_bytes = step.frame, entry.raw_bytes + step.raw_bytes
+        entry = ShardEntry(name, frame.end, step.records.stop, frame.checksum, 0, raw_bytes)
+    return entry, root, walk.index is not None

@@ -1,0 +1,37 @@
+"""Proving a snapshot whole."""
+
+from typing import Any
+
+from snapshot._formats import NATIVE, detect, no_snapshot
+from snapshot._formats.native import validate as native
+from snapshot._formats.report import Problem, Report
+from snapshot._progress import Progress, ignore_progress
+from snapshot._storage import Location, locate
+from snapshot._threads import resolve_threads
+from snapshot.errors import SnapshotError
+
+
+def validate(
+    path: Location,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    filesystem: Any = None,
+) -> Report:
+    """Check every byte of a snapshot, and list each problem. Damage never raises.
+
+    `progress` is called with the work done so far and the total, if that is known.
+    """
+    folder = locate(path, filesystem)
+    threads, progress = resolve_threads(threads), progress or ignore_progress
+    try:
+        found = detect(folder)
+        if found is None:
+            raise no_snapshot(folder)
+    except SnapshotError as error:
+        return Report(folder.path, None, 0, (Problem.from_error(error),))
+    if found == NATIVE:
+        return native.validate(folder, threads=threads, progress=progress)
+    from snapshot._formats import tensorflow
+
+    return tensorflow.validate(folder, threads=threads, progress=progress)

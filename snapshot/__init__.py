@@ -14,12 +14,19 @@ from snapshot._model.types import Field
 from snapshot.errors import SnapshotError
 
 if TYPE_CHECKING:
+    from snapshot._jobs.build import DispatcherConfig, WorkerConfig, build
+    from snapshot._jobs.cache import cache
     from snapshot._jobs.convert import convert
+    from snapshot._jobs.gc import gc
+    from snapshot._jobs.parts import Part, commit, write_part
+    from snapshot._jobs.recover import recover
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "DispatcherConfig",
     "Field",
+    "Part",
     "Problem",
     "Ragged",
     "Report",
@@ -27,17 +34,33 @@ __all__ = [
     "Snapshot",
     "SnapshotError",
     "Sparse",
+    "WorkerConfig",
     "Writer",
+    "build",
+    "cache",
+    "commit",
     "convert",
     "errors",
+    "gc",
     "open",
+    "recover",
     "validate",
     "write",
+    "write_part",
 ]
 
 # Imported on first use, so that a program that only reads and writes starts quickly.
 _LAZY = {
+    "DispatcherConfig": "snapshot._jobs.build",
+    "Part": "snapshot._jobs.parts",
+    "WorkerConfig": "snapshot._jobs.build",
+    "build": "snapshot._jobs.build",
+    "cache": "snapshot._jobs.cache",
+    "commit": "snapshot._jobs.parts",
     "convert": "snapshot._jobs.convert",
+    "gc": "snapshot._jobs.gc",
+    "recover": "snapshot._jobs.recover",
+    "write_part": "snapshot._jobs.parts",
 }
 
 if not TYPE_CHECKING:

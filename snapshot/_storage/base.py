@@ -23,6 +23,7 @@ class Entry:
     is_folder: bool
     size: int
     modified: float  # Unix seconds
+    version: str = ""  # changes with the contents, even if `modified` is set back
 
 
 class File(ABC):

@@ -169,7 +169,8 @@ class LocalFolder(Folder):
                 status = os.stat(path)
             except (FileNotFoundError, NotADirectoryError):
                 return None
-        return Entry(name, stat.S_ISDIR(status.st_mode), status.st_size, status.st_mtime)
+        version = f"{status.st_ino}:{status.st_ctime_ns}"
+        return Entry(name, stat.S_ISDIR(status.st_mode), status.st_size, status.st_mtime, version)
 
     def entries(self) -> list[Entry]:
         with _attempt("list the folder", self.path):

@@ -1,0 +1,170 @@
+"""Running a producer once for each fingerprint.
+
+A cache's root holds one snapshot for each fingerprint, and a folder of bookkeeping: for each entry
+a record of its last use, a lock that its readers share, and one that its producer holds.
+"""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from snapshot._api.snapshot import Snapshot, open
+from snapshot._api.writer import Writer, check_records
+from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
+from snapshot._formats.native import runs
+from snapshot._formats.native.manifest import read_manifest
+from snapshot._jobs.fingerprint import fingerprint
+from snapshot._storage import Folder, Location, locate
+from snapshot._text import quote
+from snapshot.errors import (
+    ExistsError,
+    LockedError,
+    SnapshotError,
+    StorageError,
+    UnsupportedError,
+)
+
+_BOOKS_NAME = "snapshot.cache"
+_USE_FILE = re.compile(r"([0-9a-f]{32})\.used")
+_FIXED_OPTIONS = ("mode", "format", "resume", "graph_hash")
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    fingerprint: str
+    key: str
+    num_records: int | None  # None while it is unfinished
+    size_bytes: int
+    last_used: float  # Unix seconds
+
+
+def cache(
+    root: Location,
+    produce: Callable[[], Any],
+    *,
+    key: str = "",
+    inputs: Location | Iterable[Location] = (),
+    threads: int | None = None,
+    filesystem: Any = None,
+    **options: Any,
+) -> Snapshot:
+    """Open the snapshot of what `produce()` returns, calling it only if there is none yet.
+
+    The fingerprint comes from `key` and from the names and contents of the `inputs`, which are
+    files and folders. Change the key when you change the code. `filesystem` is that of `root`, and
+    the options are the writer's. `gc` leaves the entry alone until the result is closed.
+    """
+    if not isinstance(key, str):
+        raise TypeError(f"key is a str, not {quote(key)}")
+    if not callable(produce):
+        raise TypeError(f"produce is a function that returns the records, not {quote(produce)}")
+    if fixed := [name for name in _FIXED_OPTIONS if name in options]:
+        raise TypeError(f"cache sets {fixed[0]}= itself")
+    folder = locate(root, filesystem)
+    books = folder.child(_BOOKS_NAME)
+    named = [inputs] if isinstance(inputs, str | os.PathLike | Folder) else inputs
+    places = [locate(place) for place in named]
+    books.make()
+    name = fingerprint(key, places, books, skip=folder)
+    entry = folder.child(name)
+
+    def fill() -> None:
+        records = produce()
+        check_records(records)
+        with Writer(entry, graph_hash=name, threads=threads, **options) as writer:
+            writer._write_all(records)
+            if fingerprint(key, places, books, skip=folder) != name:
+                raise SnapshotError("an input changed while it was being read", file=folder.path)
+
+    with ExitStack() as held:
+        try:
+            held.enter_context(books.lock(f"{name}.lock", shared=True, wait=True))
+            books.publish(f"{name}.used", key.encode(errors="backslashreplace"))
+        except StorageError:
+            if entry.stat(METADATA_NAME) is None:  # otherwise a read-only cache serves it
+                raise
+        if entry.stat(METADATA_NAME) is None:
+            with books.lock(f"{name}.producer.lock", wait=True):
+                _fill_once(entry, fill)
+        result = open(entry, threads=threads)
+        result._held.enter_context(held.pop_all())
+    return result
+
+
+def _fill_once(entry: Folder, fill: Callable[[], None]) -> None:
+    if entry.stat(METADATA_NAME) is not None:  # we waited for another producer
+        return
+    if entry.can_lock:
+        _clear(entry)
+    try:
+        fill()
+    except ExistsError:
+        if entry.can_lock or entry.stat(METADATA_NAME) is None:  # else a rival finished first
+            raise
+
+
+def is_cache_root(folder: Folder) -> bool:
+    found = folder.stat(_BOOKS_NAME)
+    return found is not None and found.is_folder
+
+
+def list_entries(folder: Folder) -> list[CacheEntry]:
+    """The entries, from the most recently used."""
+    books, entries = folder.child(_BOOKS_NAME), []
+    for use in books.entries():
+        if match := _USE_FILE.fullmatch(use.name):
+            entry, key, num_records = folder.child(match[1]), "", None
+            with suppress(SnapshotError):
+                key = books.read(use.name, MAX_METADATA_BYTES).decode(errors="replace")
+                num_records = read_manifest(entry).num_records
+            size_bytes = sum(size for _, size in _own_files(entry))
+            entries.append(CacheEntry(match[1], key, num_records, size_bytes, use.modified))
+    return sorted(entries, key=lambda entry: -entry.last_used)
+
+
+def remove_unused(folder: Folder, *, older_than: timedelta, dry_run: bool) -> list[tuple[str, int]]:
+    """Remove the entries that nobody has open or has used lately; return their names and sizes."""
+    if not folder.can_lock:
+        reason = "cannot collect a cache where there are no locks to tell which entries are open"
+        raise UnsupportedError(reason, file=folder.path)
+    books, removed = folder.child(_BOOKS_NAME), []
+    for entry in list_entries(folder):
+        name = entry.fingerprint
+        with suppress(LockedError), books.lock(f"{name}.lock"):
+            use = books.stat(f"{name}.used")  # again, now that nobody can start using it
+            if use is None or time.time() - use.modified < older_than.total_seconds():
+                continue
+            removed.append((name, entry.size_bytes))
+            if not dry_run:
+                _clear(folder.child(name))
+                books.remove(f"{name}.producer.lock")
+                books.remove(use.name)
+    return removed
+
+
+def _own_files(entry: Folder) -> list[tuple[str, int]]:
+    """Names and sizes, in an order of removal that never leaves what looks like lost data."""
+    in_runs = [
+        (f"{run_id}/{file.name}", file)
+        for run_id, files in runs.list_runs(entry).items()
+        for file in filter(runs.is_run_file, files)
+    ]
+    copies = [(name, file.size) for name, file in in_runs if runs.is_commit_file(file)]
+    top = [(file.name, file.size) for file in entry.entries() if runs.is_top_file(file)]
+    return copies + top + [(n, file.size) for n, file in in_runs if not runs.is_commit_file(file)]
+
+
+def _clear(entry: Folder) -> None:
+    for name, _ in _own_files(entry):
+        entry.remove(name)
+    parent, own_name = entry.split()
+    with suppress(StorageError):  # a folder that someone put other files in stays
+        for found in entry.entries():
+            if found.is_folder:
+                entry.remove(found.name)
+        parent.remove(own_name)

@@ -1,0 +1,112 @@
+"""`snapshot convert`."""
+
+import csv
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+import snapshot
+from snapshot._cli.options import (
+    columns_option,
+    cycle_length_option,
+    position_option,
+    select_columns,
+)
+from snapshot._cli.output import json_option, print_json, print_line
+from snapshot._formats import detect
+from snapshot._progress import progress_bar
+from snapshot._storage import locate
+
+
+def _split(lists: tuple[str, ...]) -> list[str] | None:
+    """Names between commas. One that holds a comma is quoted, as in CSV."""
+    rows = csv.reader((line for text in lists for line in text.splitlines()), skipinitialspace=True)
+    return [name for row in rows for name in row] if lists else None
+
+
+def _names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> Any:
+    return _split(lists)
+
+
+def _delimiter(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    return "\t" if text in ("tab", "\\t") else text
+
+
+@click.command()
+@click.argument("source")
+@click.argument("target")
+@click.option(
+    "--format",
+    type=click.Choice(["snapshot", "tensorflow", "parquet", "arrow", "jsonl"]),
+    help="The target's format. By default its extension decides, or it is a snapshot.",
+)
+@columns_option
+@click.option("--compression", metavar="CODEC", help="Such as zstd, snappy, gzip, lz4 or none.")
+@click.option(
+    "--mode",
+    type=click.Choice(["create", "overwrite", "append"]),
+    help="What to do about an existing target. The default, create, refuses it.",
+)
+@click.option("--version", type=click.IntRange(1, 2), help="TensorFlow target: its record format.")
+@position_option
+@cycle_length_option
+@click.option("--encoding", metavar="NAME", help="Text: the encoding, such as cp1251.")
+@click.option(
+    "--text-columns",
+    metavar="A,B",
+    multiple=True,
+    callback=_names,
+    help="Text: keep these columns as text, whatever they look like.",
+)
+@click.option("--delimiter", metavar="CHAR", callback=_delimiter, help="CSV: such as ';' or tab.")
+@click.option(
+    "--header-line", type=click.IntRange(min=0), help="CSV: the header's line, or 0 for no header."
+)
+@click.option(
+    "--quoting/--no-quoting", default=None, help='CSV: whether " encloses values or is plain text.'
+)
+@click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark.")
+@click.option("--date-format", metavar="FORMAT", help="CSV: how dates are written, as in %d/%m/%Y.")
+@click.option(
+    "--null-values",
+    metavar="A,B",
+    multiple=True,
+    callback=_names,
+    help="CSV: what marks a missing value, in place of NA, null and the like.",
+)
+@json_option
+def convert(
+    source: str, target: str, columns: tuple[str, ...], as_json: bool, **options: Any
+) -> None:
+    """Convert to, from and between snapshots.
+
+    SOURCE is a snapshot, native or TensorFlow's; or a file, folder or quoted pattern of Parquet,
+    Arrow IPC, TFRecord, .npy, .npz, JSON Lines or CSV. TARGET is a snapshot unless it ends in
+    .parquet, .arrow or .jsonl. It appears whole or not at all.
+
+    \b
+    Examples:
+      snapshot convert clicks.csv clicks
+      snapshot convert clicks clicks.parquet --columns user,time
+      snapshot convert 'records/train-*.tfrecord' train
+      snapshot convert train for_tf --format tensorflow
+    """
+    with ExitStack() as stack:
+        origin, names = _pick(source, columns, options, stack)
+        progress = stack.enter_context(progress_bar("Converting"))
+        count = snapshot.convert(origin, target, columns=names, progress=progress, **options)
+    if as_json:
+        print_json({"source": source, "target": target, "num_records": count})
+    else:
+        print_line(f"Wrote {count:,} {'record' if count == 1 else 'records'} to {target}")
+
+
+def _pick(
+    source: str, columns: tuple[str, ...], options: dict[str, Any], stack: ExitStack
+) -> tuple[str | snapshot.Snapshot, list[str] | None]:
+    """A snapshot's fields are named as in the other commands, which takes its schema."""
+    if not (columns and detect(locate(source))):
+        return source, _split(columns)
+    reading = {name: options.pop(name) for name in ("drop_position", "cycle_length")}
+    return select_columns(stack.enter_context(snapshot.open(source, **reading)), columns), None

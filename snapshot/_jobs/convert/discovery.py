@@ -1,0 +1,180 @@
+"""The files that a source names, in order, and what kind they are."""
+
+import fnmatch
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from snapshot._formats.base import METADATA_NAME
+from snapshot._formats.tensorflow import is_tfrecord
+from snapshot._jobs.convert.files import InputFile
+from snapshot._storage import STAGING_MARK, Entry, Folder
+from snapshot._text import escape, quote
+from snapshot.errors import NotFoundError, UnsupportedError
+
+_MAX_FOLDER_DEPTH = 32  # which ends a loop of links
+_WILDCARD = re.compile(r"[*?[]")
+_TFDS_SHARD = re.compile(r"(.+)\.tfrecord-\d+-of-\d+")
+# What TFDS and Hugging Face keep beside their data.
+_DESCRIPTIONS = ("dataset_info.json", "dataset_dict.json", "features.json", "state.json")
+_NOT_PLAIN_FOLDERS = {
+    METADATA_NAME: "this is a snapshot; convert it by its own path",
+    "_delta_log": "only the log of a Delta table knows which files are current; export it first",
+}
+
+
+class Kind(Enum):
+    PARQUET = "Parquet"
+    ARROW = "Arrow IPC"
+    TFRECORD = "TFRecord"
+    NPY = ".npy"
+    NPZ = ".npz"
+    JSON = "JSON Lines"
+    CSV = "CSV"
+
+
+_MAGIC = {
+    Kind.PARQUET: (b"PAR1\x15", b"PARE"),
+    Kind.ARROW: (b"ARROW1\0\0", b"\xff\xff\xff\xff"),
+    Kind.NPY: (b"\x93NUMPY",),
+}
+_SUFFIXES = {
+    Kind.PARQUET: r"parquet|parq|pq",
+    Kind.ARROW: r"arrows?|feather|ipc",
+    Kind.TFRECORD: r"tfrec(ords?)?([-_.]\d.*)?(\.(gz|gzip|zlib|zz|z))?",
+    Kind.NPY: r"npy",
+    Kind.NPZ: r"npz",
+    Kind.JSON: r"(jsonl?|ndjson|jsonlines)(\.(gz|zst|bz2))?",
+    Kind.CSV: r"(csv|tsv|tab|psv)(\.(gz|zst|bz2))?",
+}
+
+
+def find_files(source: Folder, target: Folder, *, delimited: bool) -> tuple[Kind, list[InputFile]]:
+    """`delimited` says that the caller takes a file of no known kind for CSV."""
+    entry = source.stat()
+    if entry is not None and not entry.is_folder:
+        files = [InputFile(*source.split(), entry.size)]
+        return _settle_kind(files[0], delimited), files
+    search = _Search(left_out=target.path)
+    files = list(search.walk(source, ())) if entry else search.expand(source)
+    if not files:
+        reason = "the folder holds no files" if entry else "there is no such file or folder"
+        raise NotFoundError(reason, file=source.path)
+    kind, files = _data_among(files, source.path, delimited)
+    splits = sorted({match[1] for file in files if (match := _TFDS_SHARD.fullmatch(file.name))})
+    if entry and len(splits) > 1:
+        pattern = source.path_of(f"{splits[-1]}.tfrecord*")
+        message = f"{source.path}: joining the splits {', '.join(splits)}; for one, name {pattern}"
+        warnings.warn(escape(message), stacklevel=2)
+    return kind, files
+
+
+def kind_by_name(name: str) -> Kind | None:
+    matching = (k for k, suffix in _SUFFIXES.items() if re.search(rf"\.({suffix})$", name.lower()))
+    return next(matching, None)
+
+
+def _kind_of(file: InputFile) -> Kind | None:
+    head = file.head(8)
+    by_content = next((kind for kind, magic in _MAGIC.items() if head.startswith(magic)), None)
+    by_name = kind_by_name(file.name)
+    if by_name is Kind.TFRECORD or not (by_content or by_name):
+        return by_name or (Kind.TFRECORD if head and is_tfrecord(file.folder, file.name) else None)
+    return by_content or by_name
+
+
+def _settle_kind(file: InputFile, delimited: bool) -> Kind:
+    if kind := _kind_of(file):
+        return kind
+    head = file.head(256)
+    if delimited:
+        return Kind.CSV
+    if re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', head):
+        return Kind.JSON
+    if re.search(r"\.txt(\.\w+)?$", file.name.lower()):
+        return Kind.CSV
+    reason = (
+        f"it is not a snapshot or one of {', '.join(kind.value for kind in Kind)}; "
+        "if it is delimited text, pass delimiter= (--delimiter)"
+    )
+    raise UnsupportedError(reason, file=file.path)
+
+
+def _data_among(files: list[InputFile], path: str, delimited: bool) -> tuple[Kind, list[InputFile]]:
+    """The files of one kind. Binary data often has notes and descriptions in text beside it."""
+    kinds = [None if file.name in _DESCRIPTIONS else _kind_of(file) for file in files]
+    known = [kind for kind in Kind if kind in kinds]
+    known = [kind for kind in known if kind not in (Kind.JSON, Kind.CSV)] or known
+    if not known:
+        return _settle_kind(files[0], delimited), files
+    if len(known) > 1:
+        example = "*." + files[kinds.index(known[0])].name.rpartition(".")[2]
+        reason = (
+            f"it holds both {known[0].value} and {known[1].value} files; "
+            f"pick one kind with a pattern such as {quote(example)}"
+        )
+        raise UnsupportedError(reason, file=path)
+    # A file named like the others but for its number is one of them, even if damaged.
+    shapes = {_shape(file) for file, kind in zip(files, kinds, strict=True) if kind is known[0]}
+    return known[0], [file for file in files if _shape(file) in shapes]
+
+
+def _shape(file: InputFile) -> str:
+    return re.sub(r"\d+", "0", file.name)
+
+
+def _is_hidden(name: str) -> bool:
+    """Spark, Hive and we ourselves mark files that are not data this way."""
+    return (name.startswith((".", "_")) and "=" not in name) or STAGING_MARK in name
+
+
+@dataclass(frozen=True)
+class _Search:
+    left_out: str  # the target's path, which may be inside the source
+
+    def walk(self, folder: Folder, parents: tuple[str, ...]) -> Iterator[InputFile]:
+        for entry in self._entries(folder, parents):
+            if entry.name in _NOT_PLAIN_FOLDERS:
+                raise UnsupportedError(_NOT_PLAIN_FOLDERS[entry.name], file=folder.path)
+            if _is_hidden(entry.name):
+                continue
+            if entry.is_folder:
+                yield from self.walk(folder.child(entry.name), (*parents, entry.name))
+            else:
+                yield InputFile(folder, entry.name, entry.size, parents)
+
+    def expand(self, pattern: Folder) -> list[InputFile]:
+        """The files that match, and those in folders that match."""
+        base, parts = pattern, list[str]()
+        while _WILDCARD.search(base.path) and base.stat() is None:
+            base, name = base.split()
+            parts.insert(0, name)
+        if not parts:
+            return []
+        found = {(*file.parents, file.name): file for file in self._match(base, parts, ())}
+        return [found[place] for place in sorted(found)]
+
+    def _match(
+        self, folder: Folder, parts: list[str], parents: tuple[str, ...]
+    ) -> Iterator[InputFile]:
+        if not parts:
+            yield from self.walk(folder, parents)
+            return
+        if parts[0] == "**":
+            yield from self._match(folder, parts[1:], parents)
+        for entry in self._entries(folder, parents):
+            matches = fnmatch.fnmatchcase(entry.name, parts[0]) and not _is_hidden(entry.name)
+            if not matches and entry.name != parts[0]:
+                continue
+            if entry.is_folder:
+                rest = parts if parts[0] == "**" else parts[1:]
+                yield from self._match(folder.child(entry.name), rest, (*parents, entry.name))
+            elif len(parts) == 1:
+                yield InputFile(folder, entry.name, entry.size, parents)
+
+    def _entries(self, folder: Folder, parents: tuple[str, ...]) -> list[Entry]:
+        if len(parents) > _MAX_FOLDER_DEPTH:
+            raise UnsupportedError("the folders are nested too deeply", file=folder.path)
+        return [e for e in folder.entries() if folder.path_of(e.name) != self.left_out]

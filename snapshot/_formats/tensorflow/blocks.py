@@ -8,7 +8,7 @@ import numpy as np
 from snapshot._formats.tensorflow.wire import Cursor
 from snapshot._model.dtypes import Array
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 
 # A record's file, by its number in the layout, and its bytes in that file's stream.
 PLACE = np.dtype([("file", np.int32), ("offset", np.int64), ("size", np.int64)])
@@ -26,11 +26,15 @@ class Block:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: slice | Array) -> "Block":
+    def __getitem__(self, rows: slice) -> "Block":
         return Block(self.data, self.starts[rows], self.stops[rows], self.places[rows])
 
+    def take(self, rows: Array) -> "Block":
+        tables = self.starts, self.stops, self.places
+        return Block(self.data, *(table.take(rows, axis=0) for table in tables))
+
     def component(self, number: int) -> Cursor:
-        return Cursor(self.data, self.starts[:, number], self.stops[:, number])
+        return Cursor(self.data, self.starts[:, number].copy(), self.stops[:, number].copy())
 
 
 def merge(blocks: Sequence[Block]) -> Block:

@@ -3,13 +3,22 @@
 Anything else raises `Irregular` or `Mismatch`, and is left to `tensors` to read or refuse.
 """
 
+import math
+
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from snapshot._formats.tensorflow.datatypes import DTYPES, list_name, listed_bytes, to_items
 from snapshot._formats.tensorflow.tensors import MAX_EXTENT
-from snapshot._formats.tensorflow.variants import RAGGED_NAME
-from snapshot._formats.tensorflow.wire import Cursor, Irregular, prefix, require, varint
+from snapshot._formats.tensorflow.variants import RAGGED_OPENING
+from snapshot._formats.tensorflow.wire import (
+    Cursor,
+    Irregular,
+    prefix,
+    require,
+    tensor_header,
+    varint,
+)
 from snapshot._model.check import check_column
 from snapshot._model.columns import Column, Group, Lists, expand_ranges, offsets_of
 from snapshot._model.dtypes import VARIANT_CODE, Array, DType
@@ -19,7 +28,6 @@ from snapshot._proto.tensor_bits_pb2 import TensorBits
 
 _CONTENT = 4
 _VARINT_LISTS = {"int_val", "int64_val", "uint32_val", "uint64_val", "half_val", "bool_val"}
-_RAGGED_OPENING = prefix(1, len(RAGGED_NAME)) + RAGGED_NAME.encode()
 
 
 def read_column(tensors: Cursor, code: int, field: Field) -> Column:
@@ -27,12 +35,14 @@ def read_column(tensors: Cursor, code: int, field: Field) -> Column:
         return _dense(tensors, code, field)
     if field.sparse:
         raise Irregular(0)
-    tensors.expect(b"\x08" + varint(VARIANT_CODE) + prefix(2, 0))
+    if not tensors.skip(tensor_header(VARIANT_CODE, (), 0)):
+        raise Irregular(0)
     content = tensors.field(_CONTENT)
     tensors.finish()
     variants = content.sized()
     content.finish()
-    variants.expect(_RAGGED_OPENING)
+    if not variants.skip(RAGGED_OPENING):
+        raise Irregular(0)
     values, *levels = (field,) if field.is_dense else field.parts
     parts = [_dense(variants.field(3), part.item.code, part) for part in (*levels, values)]
     variants.finish()
@@ -46,10 +56,18 @@ def read_column(tensors: Cursor, code: int, field: Field) -> Column:
 
 
 def _dense(tensors: Cursor, code: int, field: Field) -> Column:
-    tensors.expect(b"\x08" + varint(code))
-    shapes = _shapes(tensors.field(2))
-    counts = shapes.prod(axis=1)
-    dtype, has_items = DTYPES[code], tensors.remaining > 0
+    dtype, shape = DTYPES[code], field.fixed_shape
+    if shape is not None and not dtype.is_string:
+        size = math.prod(shape) * dtype.numpy.itemsize
+        if 0 < size <= len(tensors.data) and tensors.skip(tensor_header(code, shape, size)):
+            require(tensors.remaining == size)
+            return to_items(tensors.gather(), dtype).reshape(len(tensors), *shape)
+    if tensors.skip(tensor_header(code, (), 0)):
+        shapes = np.empty((len(tensors), 0), np.int64)
+    else:
+        tensors.expect(b"\x08" + varint(code))
+        shapes = _shapes(tensors.field(2))
+    counts, has_items = shapes.prod(axis=1), tensors.remaining > 0
     first = tensors.at[has_items.argmax()]
     items: Array | Lists
     if has_items.any() and tensors.data[first] != prefix(_CONTENT, 0)[0]:

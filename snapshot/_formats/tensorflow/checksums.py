@@ -30,14 +30,18 @@ def count_intact(data: Array, ends: Array) -> int:
     `data` is piece, checksum, piece, checksum and so on. Each piece ends at one of `ends`.
     """
     data = data[: ends[-1] + 4]
-    rotated = unaligned(data, "<u4")[ends] - np.uint32(_MASK_DELTA)
+    masked = unaligned(data, "<u4")[ends]
+    rotated = masked - np.uint32(_MASK_DELTA)
     stored = rotated << 15 | rotated >> 17
     if len(data) < _MAX_CHAINED_PIECE_BYTES * len(ends):
         # With each checksum made to reset the state, one call checks every piece: a wrong one
         # leaves a remainder that the pieces after it carry to the end.
-        chain = data.copy()
+        chain = data if data.flags.writeable else data.copy()
         unaligned(chain, "<u4")[ends] = stored ^ np.uint32(_RESET)
-        if google_crc32c.value(chain) == 0:
+        remainder = google_crc32c.value(chain)
+        if chain is data:
+            unaligned(data, "<u4")[ends] = masked
+        if not remainder:
             return len(ends)
     view, stops = data.data, ends.tolist()
     starts = [0, *(ends[:-1] + 4).tolist()]

@@ -13,10 +13,17 @@ import numpy as np
 from snapshot._formats.tensorflow.checksums import checksum, mask
 from snapshot._formats.tensorflow.frames import LENGTH
 from snapshot._formats.tensorflow.naming import stored_fields
-from snapshot._formats.tensorflow.spec import NONE, shape_message
+from snapshot._formats.tensorflow.spec import NONE
 from snapshot._formats.tensorflow.streams import snappy
-from snapshot._formats.tensorflow.variants import RAGGED_NAME, SPARSE_NAME
-from snapshot._formats.tensorflow.wire import MAX_MESSAGE_BYTES, prefix, varint
+from snapshot._formats.tensorflow.variants import RAGGED_OPENING, SPARSE_OPENING
+from snapshot._formats.tensorflow.wire import (
+    MAX_MESSAGE_BYTES,
+    prefix,
+    shape_field,
+    sized_field,
+    tensor_header,
+    varint,
+)
 from snapshot._model.columns import Column, Lists
 from snapshot._model.conform import conform
 from snapshot._model.dtypes import VARIANT_CODE, DType, as_bytes
@@ -28,8 +35,6 @@ from snapshot.errors import LimitError, UnsupportedError
 EMPTY_WHEN_PACKED = "an empty numeric tensor from version 1 with snappy; use version 2"
 _MAX_HEADER_BYTES = 512
 _FIRST_SMALL_CODE = 24  # float8, float4, int4 and int2 have the DataTypes from here on
-_SPARSE_OPENING = prefix(1, len(SPARSE_NAME)) + SPARSE_NAME.encode()
-_RAGGED_OPENING = prefix(1, len(RAGGED_NAME)) + RAGGED_NAME.encode()
 
 
 def refuse(path: Path, what: str) -> UnsupportedError:
@@ -87,24 +92,10 @@ class _Component:
     def headers(self) -> list[bytes]:
         """What makes each content a TensorProto."""
         sizes = map(len, self.contents)
-        return [_header(self.code, *pair) for pair in zip(self.shapes, sizes, strict=True)]
+        return [tensor_header(self.code, *pair) for pair in zip(self.shapes, sizes, strict=True)]
 
     def protos(self) -> list[bytes]:
         return [a + b for a, b in zip(self.headers(), self.contents, strict=True)]
-
-
-@lru_cache(maxsize=4096)
-def _header(code: int, shape: tuple[int, ...], size: int) -> bytes:
-    return b"\x08" + varint(code) + _shape_field(shape) + (prefix(4, size) if size else b"")
-
-
-@lru_cache(maxsize=4096)
-def _shape_field(shape: tuple[int, ...]) -> bytes:
-    return _field(2, shape_message(shape).SerializeToString())
-
-
-def _field(number: int, content: bytes) -> bytes:
-    return prefix(number, len(content)) + content
 
 
 def _string_content(strings: Sequence[bytes]) -> bytes:
@@ -172,11 +163,11 @@ def _variants(field: Field, columns: Sequence[Column], path: Path) -> _Component
     parts = [_dense(part, c, path).protos() for part, c in zip(field.parts, columns, strict=True)]
     contents = []
     for protos in zip(*parts, strict=True):
-        tensors = [_field(3, proto) for proto in protos]
+        tensors = [sized_field(3, proto) for proto in protos]
         if field.sparse:
-            items = [_SPARSE_OPENING + tensor for tensor in tensors]
+            items = [SPARSE_OPENING + tensor for tensor in tensors]
         else:
-            items = [b"".join([_RAGGED_OPENING, *tensors[1:], tensors[0]])]
+            items = [b"".join([RAGGED_OPENING, *tensors[1:], tensors[0]])]
         contents.append(_string_content(items))
     shapes = [(3,) if field.sparse else ()] * len(contents)
     return _Component(path, VARIANT_CODE, False, shapes, contents)
@@ -208,7 +199,7 @@ def _checked_frames(component: _Component) -> tuple[Sequence[Any], ...]:
 
 @lru_cache(maxsize=4096)
 def _opening(code: int, shape: tuple[int, ...], size: int) -> tuple[bytes, int]:
-    header = _header(code, shape, size)
+    header = tensor_header(code, shape, size)
     length = LENGTH.pack(len(header) + size)
     return length + checksum(length).to_bytes(4, "little") + header, google_crc32c.value(header)
 
@@ -234,7 +225,7 @@ def _packed_frames(components: Sequence[_Component]) -> Iterator[Any]:
     for tensors in zip(*(zip(c.shapes, c.contents, strict=True) for c in stored), strict=True):
         _check_size(sum(len(content) for _, content in tensors), (), "a record of version 1")
         listing = b"".join(
-            _field(1, _shape_field(shape) + b"\x18" + varint(len(content)))
+            sized_field(1, shape_field(shape) + b"\x18" + varint(len(content)))
             for shape, content in tensors
         )
         block = snappy().compress(b"".join(content for _, content in tensors), asbytes=True)

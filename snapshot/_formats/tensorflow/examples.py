@@ -143,7 +143,7 @@ class _Survey:
         seen, kind = self.features[key], feature.WhichOneof("kind")
         seen.kind = seen.kind or kind
         if kind and kind != seen.kind:
-            raise Mismatch(f"expected a {seen.kind}, got a {kind}").within(key[0])
+            raise Mismatch(f"expected {seen.kind}, got {kind}").within(key[0])
         if len(seen.lengths) < 2 and (kind or key[1]):
             seen.lengths.add(len(getattr(feature, kind).value) if kind else 0)
         return kind is not None

@@ -64,7 +64,7 @@ class _Piece:
         merged = merge([block[first : first + count] for (block, first), count in sources])
         order = np.empty(len(turns), np.int64)
         order[turns.argsort(kind="stable")] = np.arange(len(turns))
-        return merged[order]
+        return merged.take(order)
 
 
 def interleave(shards: Iterator[ShardReader], cycle_length: int) -> Iterator[Block]:
@@ -73,22 +73,20 @@ def interleave(shards: Iterator[ShardReader], cycle_length: int) -> Iterator[Blo
     while slots:
         # Whole rounds at once, as long as no slot needs attention.
         if rounds := min(slot.left for slot in slots):
-            fitting = BLOCK_BYTES // sum(slot.record_bytes for slot in slots)
-            piece.take(slots, min(rounds, fitting + 1))
+            fitting = BLOCK_BYTES // sum(slot.record_bytes for slot in slots) + 1
+            piece.take(slots, rounds if len(slots) == 1 else min(rounds, fitting))
         retired = set()
         for slot in slots:
             if piece.size_bytes >= BLOCK_BYTES // 2:
                 yield piece.to_block()
                 piece = _Piece()
-            if len(slots) == 1 and slot.left:
-                break  # a lone shard's blocks go out whole
             slot.read = slot.read or next(shards, None)
             if slot.read is None:
                 retired.add(slot)
                 continue
             if not slot.left:
                 slot.refill()
-            if slot.left and len(slots) > 1:
+            if slot.left and len(slots) > 1:  # a lone shard's block goes out whole, next round
                 piece.take([slot], 1)
         slots = [slot for slot in slots if slot not in retired]
     if piece.size_bytes:

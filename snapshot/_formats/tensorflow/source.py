@@ -160,7 +160,7 @@ class _TensorFlowSource(Source):
         places = places[is_new]
         by_file = np.split(places, np.flatnonzero(np.diff(places["file"])) + 1)
         threads = max(self.threads, self._layout.folder.concurrent_reads)
-        return merge(map_threaded(self._fetch_from_file, by_file, threads))[rows]
+        return merge(map_threaded(self._fetch_from_file, by_file, threads)).take(rows)
 
     def _fetch_from_file(self, places: Array) -> Block:
         number, verify = int(places["file"][0]), self._reading.verify

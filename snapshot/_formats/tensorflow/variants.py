@@ -7,6 +7,7 @@ import numpy as np
 
 from snapshot._formats.tensorflow.datatypes import DTYPES
 from snapshot._formats.tensorflow.tensors import DenseReader, shape_of, variant_items
+from snapshot._formats.tensorflow.wire import sized_field
 from snapshot._model.columns import even_offsets, offsets_of
 from snapshot._model.composites import Ragged, Sparse
 from snapshot._model.dtypes import Array
@@ -18,6 +19,9 @@ from snapshot._text import quote
 
 RAGGED_NAME = "RaggedTensorVariant"
 SPARSE_NAME = "tensorflow::Tensor"
+# How a serialized variant of each type begins.
+RAGGED_OPENING = sized_field(1, RAGGED_NAME.encode())
+SPARSE_OPENING = sized_field(1, SPARSE_NAME.encode())
 # The rows of a batch without items are stored nowhere, so nothing else bounds them.
 _MAX_EMPTY_ROWS = 1024
 

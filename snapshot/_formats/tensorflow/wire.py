@@ -1,4 +1,4 @@
-"""Protobuf's wire format, read in many messages at once and written without copying contents."""
+"""The wire format of tensors, read in many messages at once and written around its contents."""
 
 from functools import lru_cache
 from typing import Any
@@ -37,6 +37,23 @@ def prefix(field_number: int, size: int) -> bytes:
     return varint(field_number << 3 | 2) + varint(size)
 
 
+def sized_field(field_number: int, content: bytes) -> bytes:
+    return prefix(field_number, len(content)) + content
+
+
+@lru_cache(maxsize=4096)
+def shape_field(shape: tuple[int, ...]) -> bytes:
+    """A TensorShapeProto as field 2, where both TensorProto and TensorMetadata have it."""
+    dims = (b"\x08" + varint(size) if size else b"" for size in shape)
+    return sized_field(2, b"".join(sized_field(2, dim) for dim in dims))
+
+
+@lru_cache(maxsize=4096)
+def tensor_header(code: int, shape: tuple[int, ...], size: int) -> bytes:
+    """What makes a TensorProto of `size` bytes of content."""
+    return b"\x08" + varint(code) + shape_field(shape) + (prefix(4, size) if size else b"")
+
+
 def unaligned(data: Array, dtype: str) -> Array:
     """A view whose item `i` is the number that starts at byte `i`."""
     count = max(len(data) - np.dtype(dtype).itemsize + 1, 0)
@@ -70,6 +87,15 @@ class Cursor:
     def remaining(self) -> Array:
         sizes: Array = self.stops - self.at
         return sizes
+
+    def skip(self, literal: bytes) -> bool:
+        """Step over these bytes if every message has them next."""
+        if (self.remaining < len(literal)).any():
+            return False
+        if unaligned(self.data, f"V{len(literal)}")[self.at].tobytes() != literal * len(self):
+            return False
+        self.at = self.at + len(literal)
+        return True
 
     def expect(self, literal: bytes, where: Array | None = None) -> None:
         """Step over these bytes, in all the messages or those that `where` marks."""

@@ -1,0 +1,78 @@
+"""From a URL, or a path in the caller's file system, to a folder."""
+
+import posixpath
+import sys
+from typing import Any
+
+import pyarrow.fs
+
+from snapshot._storage.base import Folder
+from snapshot._storage.local import LocalFolder
+from snapshot._storage.remote import RemoteFolder
+from snapshot._storage.retries import attempt
+from snapshot._storage.stores import FsspecStore, Store
+from snapshot._storage.urls import Url, is_url, parse_url, without_credentials
+
+# The file systems whose paths are their URLs without the scheme.
+_SCHEMES = {"s3": ("s3",), "gcs": ("gs", "gcs"), "local": ("file",)}
+
+
+def folder_at(text: str) -> Folder:
+    url = parse_url(text)
+    connected = attempt(lambda: _connect(url), "reach the store", str(url))
+    if isinstance(connected, str):
+        raise ValueError(f"{url}: {connected}")
+    filesystem, key = connected
+    return _folder(filesystem, key, str(url))
+
+
+def _connect(url: Url) -> tuple[Any, str] | str:
+    """The file system and the path in it, or what is wrong. pyarrow's errors quote the URL."""
+    try:
+        filesystem, key = pyarrow.fs.FileSystem.from_uri(url.reveal())
+    except ValueError as error:
+        if "Unrecognized filesystem" in str(error):
+            return "pyarrow has no file system for this scheme; pass one as filesystem="
+        if "Cannot parse URI" in str(error):
+            return "this is not a valid URL; percent-encode special characters in it"
+        return without_credentials(str(error))
+    return filesystem, key
+
+
+def folder_in(filesystem: Any, path: str) -> Folder:
+    fsspec = sys.modules.get("fsspec")
+    if fsspec is not None and isinstance(filesystem, fsspec.AbstractFileSystem):
+        key = filesystem._strip_protocol(path)  # public, by fsspec's own account
+        return _folder(pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(filesystem)), key)
+    if not isinstance(filesystem, pyarrow.fs.FileSystem):
+        kind = type(filesystem).__name__
+        raise TypeError(f"filesystem must be one of pyarrow.fs or fsspec, not a {kind}")
+    if is_url(path):
+        url = parse_url(path)
+        if url.credentials or url.query or url.scheme not in _SCHEMES.get(filesystem.type_name, ()):
+            raise ValueError(f"{url}: with filesystem=, give a path in it rather than this URL")
+        path = url.host + url.path
+    return _folder(filesystem, path)
+
+
+def _folder(filesystem: Any, key: str, shown: str | None = None) -> Folder:
+    while isinstance(filesystem, pyarrow.fs.SubTreeFileSystem):
+        filesystem, key = filesystem.base_fs, posixpath.join(filesystem.base_path, key.lstrip("/"))
+    handler = getattr(filesystem, "handler", None)
+    is_fsspec = isinstance(handler, pyarrow.fs.FSSpecHandler)
+    if filesystem.type_name == "local" or (is_fsspec and _is_fsspec_local(filesystem.handler.fs)):
+        return LocalFolder(key)
+    key = _without_last_slash(key)
+    if shown is None:
+        schemes = _SCHEMES.get(filesystem.type_name)
+        shown = f"{schemes[0]}://{key}" if schemes else without_credentials(key)
+    store = FsspecStore(filesystem) if is_fsspec else Store(filesystem)
+    return RemoteFolder(store, key, _without_last_slash(shown))
+
+
+def _is_fsspec_local(filesystem: Any) -> bool:
+    return type(filesystem).__module__ == "fsspec.implementations.local"
+
+
+def _without_last_slash(path: str) -> str:
+    return path.rstrip("/") or path[:1]

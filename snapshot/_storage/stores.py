@@ -1,0 +1,156 @@
+"""Single requests to a `pyarrow.fs` file system, with the quirks of its clients evened out."""
+
+import ctypes
+import os
+import pickle
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import IO, Any, NamedTuple
+
+import pyarrow.fs
+
+from snapshot._storage.base import STAGING_MARK
+
+_CHUNK_BYTES = 8 << 20
+_MAX_UNSENT_BYTES = 64 << 20
+_FSSPEC_VERSION_KEYS = ("ETag", "etag", "generation", "mtime")
+
+
+class Handle(NamedTuple):
+    """An object as it was when it was opened. Reads see whatever is there by then."""
+
+    size: int
+    version: object
+    # Fills a buffer from an offset, on any thread, and returns how many bytes it claims to have.
+    read_into: Callable[[int, memoryview], int]
+
+
+class Store:
+    def __init__(self, filesystem: Any) -> None:
+        self._filesystem = filesystem
+        self._pid = os.getpid()
+        # These have no real folders, and show an object only once its upload is complete.
+        self._is_flat = filesystem.type_name in ("s3", "gcs")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._filesystem,)
+
+    @property
+    def filesystem(self) -> Any:
+        # A forked child that used its parent's connections would get some of its replies.
+        if self._pid != os.getpid():
+            if self._has_connections():
+                self._filesystem = pickle.loads(pickle.dumps(self._filesystem))
+            self._pid = os.getpid()
+        return self._filesystem
+
+    def _has_connections(self) -> bool:
+        return self._filesystem.type_name in ("s3", "gcs", "abfs")
+
+    def info(self, key: str) -> Any:
+        return self.filesystem.get_file_info(key)
+
+    def children(self, key: str) -> Any:
+        return self.filesystem.get_file_info(pyarrow.fs.FileSelector(key, allow_not_found=True))
+
+    def open(self, key: str) -> Handle:
+        file = self.filesystem.open_input_file(key)
+        tags = [value for name, value in file.metadata().items() if name.lower() == "etag"]
+
+        def read_into(offset: int, buffer: memoryview) -> int:
+            return int(file.get_stream(offset, len(buffer)).readinto(buffer))
+
+        return Handle(file.size(), tags or self.info(key).mtime_ns, read_into)
+
+    def make_folder(self, key: str) -> None:
+        if key and not self._is_flat:
+            self.filesystem.create_dir(key)
+
+    def upload(self, key: str, source: IO[bytes]) -> None:
+        """Copy all of `source`. Unless the store is flat, a failure may leave a part of it."""
+        source.seek(0)
+        start = partial(self.filesystem.open_output_stream, compression=None)
+        streams: list[Any] = []
+        try:
+            # With an assignment, Ctrl-C could drop the stream before we hold it.
+            streams.extend(map(start, [key]))
+            _copy(source, streams[0])
+            streams[0].close()
+        except BaseException:
+            for stream in streams:
+                self._give_up(stream)
+            raise
+
+    def _give_up(self, stream: Any) -> None:
+        if self._is_flat:
+            # pyarrow cannot abort an upload, and completes one whose stream is ever collected.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(stream))
+        else:
+            with suppress(Exception):
+                stream.close()
+
+    def replace(self, key: str, source: IO[bytes]) -> None:
+        """Upload so that nobody ever sees a part."""
+        if self._is_flat:
+            self.upload(key, source)
+            return
+        staged = f"{key}{STAGING_MARK}{secrets.token_hex(4)}"
+        try:
+            self.upload(staged, source)
+            self._move(staged, key)
+        except BaseException:
+            with suppress(Exception):
+                self.filesystem.delete_file(staged)
+            raise
+
+    def _move(self, old_key: str, new_key: str) -> None:
+        try:
+            self.filesystem.move(old_key, new_key)
+        except NotImplementedError:  # as on Azure without a hierarchical namespace
+            self.filesystem.copy_file(old_key, new_key)
+            self.filesystem.delete_file(old_key)
+
+
+class FsspecStore(Store):
+    """Reads go around fsspec's files, which fetch megabytes ahead, and around its listing cache."""
+
+    def _has_connections(self) -> bool:
+        return True
+
+    def _uncached(self) -> Any:
+        filesystem = self.filesystem.handler.fs
+        filesystem.invalidate_cache()
+        return filesystem
+
+    def info(self, key: str) -> Any:
+        self._uncached()
+        return super().info(key)
+
+    def children(self, key: str) -> Any:
+        self._uncached()
+        return super().children(key)
+
+    def open(self, key: str) -> Handle:
+        filesystem = self._uncached()
+        details = filesystem.info(key)
+        if details["type"] == "directory":
+            raise IsADirectoryError("this is not a regular file")
+
+        def read_into(offset: int, buffer: memoryview) -> int:
+            data = filesystem.cat_file(key, start=offset, end=offset + len(buffer))
+            buffer[: len(data)] = data
+            return len(data)
+
+        return Handle(details["size"], list(map(details.get, _FSSPEC_VERSION_KEYS)), read_into)
+
+
+def _copy(source: IO[bytes], stream: Any) -> None:
+    unsent = 0
+    while chunk := source.read(_CHUNK_BYTES):
+        stream.write(chunk)
+        unsent += len(chunk)
+        if unsent >= _MAX_UNSENT_BYTES:  # the S3 client would queue the whole file in memory
+            stream.flush()
+            unsent = 0

@@ -13,7 +13,7 @@ from snapshot._model.mismatch import Mismatch
 MAX_INT32 = 2**31 - 1
 
 
-def view(buffer: pa.Buffer | None, dtype: npt.DTypeLike, start: int, count: int) -> Array:
+def view(buffer: Any, dtype: npt.DTypeLike, start: int, count: int) -> Array:
     if not count:  # Arrow may leave out the buffers of an empty array
         return np.empty(0, dtype)
     return np.frombuffer(buffer, dtype, count, start * np.dtype(dtype).itemsize)

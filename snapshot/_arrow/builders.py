@@ -19,7 +19,7 @@ from snapshot._arrow.dictionary import Dictionary
 from snapshot._arrow.lists import as_lists, flatten, row_of
 from snapshot._arrow.reading import ENTRY_NAMES, LIST_TYPES, check_fields, read_array
 from snapshot._arrow.scalars import has_arrow_type, scalar_buffers, scalar_type
-from snapshot._arrow.standins import StandIn, stand_in
+from snapshot._arrow.standins import StandIn, has_nat, stand_in
 from snapshot._arrow.tags import PRESENCE, member_names
 from snapshot._model.columns import Column
 from snapshot._model.dtypes import Array
@@ -50,7 +50,7 @@ class Member:
         self.values = _builder_for(with_nullable(node, False), None if like is None else like.type)
         is_null = pa.types.is_null(self.values.type)
         self._nullable = like is None or like.nullable or node.nullable or is_null
-        self._has_times = isinstance(node, Field) and node.shape == () and bool(node.item.unit)
+        self._nat_is_null = self._nullable and has_nat(node)
         if origin is not None:
             stored = origins.stored_dictionaries(origin)
             if len(stored) == len(self.values.dictionaries):
@@ -68,7 +68,7 @@ class Member:
             if len(column.items) < len(column):
                 has_nulls, filled = True, buffers.scatter(np.diff(column.offsets) > 0, filled)
             column = column.items
-        if self._nullable and self._has_times and (is_nat := np.isnat(column)).any():
+        if self._nat_is_null and (is_nat := np.isnat(column)).any():
             has_nulls, filled, column = True, buffers.scatter(~is_nat, filled), column[~is_nat]
         validity = buffers.pack_bits(filled) if has_nulls and filled is not None else None
         return self.values.build(column, _Slots(length, filled, validity))
@@ -93,8 +93,11 @@ def _builder_for(node: Node, like: pa.DataType | None) -> _Builder:
     if isinstance(like, pa.BaseExtensionType) and not isinstance(like, pa.FixedShapeTensorType):
         storage = _builder_for(node, like.storage_type)
         return _Extension(like, storage) if storage.type == like.storage_type else storage
-    if isinstance(like, pa.RunEndEncodedType):
-        like = like.value_type
+    if isinstance(like, pa.DictionaryType) and origins.is_kept(like) and _suits_dictionary(node):
+        assert isinstance(node, Field)
+        return _Dictionary(node, like)
+    if isinstance(like, pa.DictionaryType | pa.RunEndEncodedType):
+        return _builder_for(node, like.value_type)
     if isinstance(node, Struct):
         return _Struct(node, like) if node.children else _Presence()
     if isinstance(node, ListOf):
@@ -108,9 +111,12 @@ def _builder_for(node: Node, like: pa.DataType | None) -> _Builder:
         return _Lowered(standing)
     if node.shape:
         return _Tensor(node) if node.fixed_shape else _List(node, None)
-    if isinstance(like, pa.DictionaryType) and origins.is_kept(like) and node.item.kind != "bool":
-        return _Dictionary(node, like)
     return _Scalar(node, like)
+
+
+def _suits_dictionary(node: Node) -> bool:
+    is_scalar = isinstance(node, Field) and node.shape == () and not stand_in(node)
+    return is_scalar and node != Field("bool")
 
 
 def _suits_lists(field: Field) -> bool:

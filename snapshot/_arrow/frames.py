@@ -99,14 +99,18 @@ def _index_columns(frame: Any) -> list[tuple[Any, Any]]:
 
 def _from_series(series: Any) -> tuple[pa.Field, pa.Array | pa.ChunkedArray]:
     """Each converter covers for the other; if both refuse, ours can name the record."""
-    is_ours = series.dtype == object and _holds_tensors(next(iter(series.dropna()), None))
-    if not is_ours:
+    cells = series.dropna().to_numpy() if series.dtype == object else np.empty(0)
+    types = set(map(type, cells))
+    if len(types) > 1 and types != {int, float}:
+        return _convert_cells(series)  # pyarrow would make text bytes, or a datetime a date
+    prefers_ours = len(cells) > 0 and _holds_tensors(cells[0])
+    if not prefers_ours:
         with suppress(*_PYARROW_REFUSALS):
             return _convert_with_pyarrow(series)
     try:
         return _convert_cells(series)
     except Mismatch:
-        if is_ours:
+        if prefers_ours:
             with suppress(*_PYARROW_REFUSALS):
                 return _convert_with_pyarrow(series)
         raise

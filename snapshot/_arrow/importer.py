@@ -20,14 +20,14 @@ from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, with_nul
 
 def import_schema(schema: pa.Schema) -> tuple[Node, Node]:
     """The type with no nulls seen, and the widest one that the nullable flags allow."""
-    plan = _plan_for(_SchemaKey.of(schema))
+    plan = _plan_for(schema)
     widest = Struct(plan.table.names, tuple(map(_widest, plan.table.children, schema)))
     return plan.root(plan.table), plan.root(widest)
 
 
 def import_batch(batch: pa.RecordBatch) -> tuple[Node, Column]:
     """The batch's type and column, which shares its memory where it can, or a `Mismatch`."""
-    plan = _plan_for(_SchemaKey.of(batch.schema))
+    plan = _plan_for(batch.schema)
     try:
         batch.validate()  # the buffers' sizes; what they hold is checked as it is read
     except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
@@ -80,13 +80,17 @@ class _SchemaKey:
     serialized: bytes
     schema: pa.Schema = field(compare=False)
 
-    @classmethod
-    def of(cls, schema: pa.Schema) -> "_SchemaKey":
-        return cls(schema.serialize().to_pybytes(), schema)
+
+def _plan_for(schema: pa.Schema) -> _Plan:
+    try:
+        serialized = schema.serialize().to_pybytes()
+    except pa.ArrowException:  # IPC has no form for some types, such as a dictionary of another
+        return _Plan(schema)
+    return _cached_plan(_SchemaKey(serialized, schema))
 
 
 @lru_cache(maxsize=2)
-def _plan_for(key: _SchemaKey) -> _Plan:
+def _cached_plan(key: _SchemaKey) -> _Plan:
     return _Plan(key.schema)
 
 

@@ -55,35 +55,45 @@ def stand_in(field: Field) -> StandIn | None:
 
 def lift(target: Node, found: Node, column: Any) -> Column:
     """A column read from Arrow as one of the type that it stands in for, or a `Mismatch`."""
+    if found.nullable:
+        return _lift_nat(target, with_nullable(found, False), column)
     if isinstance(target, Field) and (standing := stand_in(target)):
         return standing.lift(lift(standing.node, found, column))
     if isinstance(target, Field) and target.item.unit and isinstance(found, Field):
         return _lift_times(target, found, column)
     if target == found:
         return column  # type: ignore[no-any-return]
-    if not found.nullable:
-        if isinstance(target, Struct) and isinstance(found, Struct) and target.names == found.names:
-            return Group(tuple(map(lift, target.children, found.children, column.children)))
-        if isinstance(target, ListOf) and (row := row_of(found)):
-            lists = as_lists(found, column)
-            return Lists(lists.offsets, lift(target.item, row, lists.items))
+    if isinstance(target, Struct) and isinstance(found, Struct) and target.names == found.names:
+        return Group(tuple(map(lift, target.children, found.children, column.children)))
+    if isinstance(target, ListOf) and (row := row_of(found)):
+        lists = as_lists(found, column)
+        return Lists(lists.offsets, lift(target.item, row, lists.items))
     raise _disagrees()
+
+
+def has_nat(node: Node) -> bool:
+    """Whether a value can be NaT, which Arrow has only a null for."""
+    return isinstance(node, Field) and node.shape == () and node.is_dense and bool(node.item.unit)
 
 
 def _disagrees() -> Mismatch:
     return Mismatch("the Arrow data is not what its metadata describes")
 
 
+def _lift_nat(target: Node, found: Node, column: Lists) -> Column:
+    if not (isinstance(target, Field) and has_nat(target)):
+        raise _disagrees()
+    times = np.full(len(column), "NaT", target.item.numpy)
+    times[np.diff(column.offsets) > 0] = lift(target, found, column.items)
+    return times
+
+
 def _lift_times(target: Field, found: Field, column: Any) -> Column:
     dtypes = [target.item]
     if _parquet_changes_unit(target.item):
         dtypes.append(time_dtype(target.item, "ms"))
-    if found.shape != target.shape or found.item not in dtypes or (found.nullable and found.shape):
+    if found.shape != target.shape or found.item not in dtypes:
         raise _disagrees()
-    if found.nullable:
-        times = np.full(len(column), "NaT", found.item.numpy)
-        times[np.diff(column.offsets) > 0] = column.items
-        column = times
     return convert(column, found.item, target.item)
 
 
@@ -92,12 +102,15 @@ def _parquet_changes_unit(dtype: DType) -> bool:
 
 
 def _suits_fixed_shape_tensor(field: Field) -> bool:
-    """Parquet cannot read one of no items, and drops the shape where it changes the unit."""
     if not field.fixed_shape:
         return field.shape == ()
     shape = (*field.fixed_shape, 2) if field.item.kind == "complex" else field.fixed_shape
-    fits = 0 < math.prod(shape) <= MAX_INT32 and len(shape) <= MAX_RANK
-    return fits and not _parquet_changes_unit(field.item)
+    return (
+        0 < math.prod(shape) <= MAX_INT32  # Parquet cannot read back one of no items
+        and len(shape) <= MAX_RANK
+        and not _parquet_changes_unit(field.item)  # it would drop the shape with it
+        and field.item.kind != "time"  # its NaT must be a null, which a tensor has no place for
+    )
 
 
 def _same(column: Column) -> Column:
@@ -193,7 +206,7 @@ def _sparse(field: Field) -> StandIn:
         parts = Group((np.stack([counts, ranks], axis=1), cells)), values, dense_shapes
         return _checked(field, Group(parts))
 
-    members = ListOf(Field("int64", (None,))), *field.parts[1:]
+    members: tuple[Node, ...] = ListOf(Field("int64", (None,))), *field.parts[1:]
     return StandIn(Struct(("indices", "values", "dense_shape"), members), lower, lift_)
 
 

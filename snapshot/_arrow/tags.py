@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from snapshot._arrow.lists import as_lists, row_of
-from snapshot._arrow.standins import lift, stand_in
+from snapshot._arrow.standins import has_nat, lift, stand_in
 from snapshot._model.columns import Column, Group, Lists, blank
 from snapshot._model.join import list_of
 from snapshot._model.mismatch import Mismatch
@@ -87,7 +87,8 @@ def restore(hint: Node, node: Node, column: Any) -> tuple[Node, Column]:
     """A column read from Arrow as the hint describes it, wherever the two agree."""
     if isinstance(hint, Unknown):
         return node, column
-    if node.nullable and not _nulls_are_nat(hint, node):
+    nulls_are_nat = has_nat(hint) and not hint.nullable
+    if node.nullable and not nulls_are_nat:
         node, values = restore(hint, with_nullable(node, False), column.items)
         return with_nullable(node, True), Lists(column.offsets, values)
     if isinstance(hint, Struct):
@@ -103,11 +104,6 @@ def restore(hint: Node, node: Node, column: Any) -> tuple[Node, Column]:
         return field, lift(field, node, column)
     except (Mismatch, ValueError, OverflowError):  # the last two for sizes that numpy refuses
         return node, column
-
-
-def _nulls_are_nat(hint: Node, node: Node) -> bool:
-    is_time = isinstance(hint, Field) and bool(hint.item.unit) and hint.shape == ()
-    return is_time and not hint.nullable and isinstance(node, Field)
 
 
 def _restore_struct(hint: Struct, node: Node, column: Any) -> tuple[Node, Column]:

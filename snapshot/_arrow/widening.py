@@ -28,7 +28,7 @@ def widen(values: Array, dtype: DType) -> Array:
     if dtype.name == "bfloat16":
         return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
     if dtype.kind == "float":
-        return _float32_bits(dtype)[values.view(np.uint8)].view(np.float32)  # type: ignore[no-any-return]
+        return _float32_bits(dtype)[values.view(np.uint8)].view(np.float32)
     return convert(values, dtype, wide) if wide.unit else values.astype(wide.numpy)
 
 

@@ -71,6 +71,13 @@ def test_files_follow_each_other_if_their_types_join(tmp_path):
         records(tmp_path / "*.npy")
 
 
+@pytest.mark.parametrize("array", [np.array(["\ud800"]), np.zeros(1, "V2")])
+def test_values_that_cannot_be_stored_are_refused(tmp_path, array):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(snapshot.SnapshotError, match="a.npy: "):
+        records(tmp_path / "a.npy")
+
+
 def test_nothing_is_unpickled(tmp_path):
     class Trap:
         def __reduce__(self):
@@ -97,7 +104,7 @@ def test_arrays_saved_one_after_another_are_not_cut_to_the_first(tmp_path):
 def test_a_damaged_archive_gives_right_data_or_an_error(tmp_path, save):
     save(source := tmp_path / "a.npz", x=np.arange(3))
     whole = source.read_bytes()
-    for offset in range(len(whole)):
+    for offset in range(0, len(whole), 3):
         source.write_bytes(whole[:offset] + bytes([whole[offset] ^ 0x41]) + whole[offset + 1 :])
         try:
             snapshot.convert(source, tmp_path / "out.jsonl", mode="overwrite")

@@ -40,6 +40,7 @@ SAVED_AS = {
     "title": "Sales report\n" + CLEAN,
     "title with a comma": "Sales, by region\n\n" + SEMICOLONS,
     "title with a quote": '"Sales" report\n' + CLEAN,
+    "long preamble": "one\ntwo\nthree\nfour\n" + CLEAN,
     "padded title": "Sales report,,,\n,,,\n" + CLEAN,
     "comments": "# exported: today\n# by: us, them, you, all\n" + CLEAN,
     "bare delimiters below": CLEAN + ",,,\n,,,\n",
@@ -72,7 +73,8 @@ def column_of(load, cells, delimiter=",", **options):
         (["1", "2.5", "1e3", ".5", "-inf", "0.0"], "double", [1, 2.5, 1e3, 0.5, -np.inf, 0]),
         (["1e300", "100000000000000000.0"], "double", [1e300, 1e17]),
         (["true", "FALSE", ""], "bool", [True, False, None]),
-        (["2024-02-29"], "date32[day]", [dt.date(2024, 2, 29)]),
+        (["2024-02-29", "2024/02/29"], "date32[day]", [dt.date(2024, 2, 29)] * 2),
+        (["\u22121.5"], "double", [-1.5]),
         (["2024-01-02 03:04"], "timestamp[us]", [dt.datetime(2024, 1, 2, 3, 4)]),
         (
             ["2024-01-02T03:00:00+02:00", "2024-01-02T01:00:00Z"],
@@ -111,6 +113,7 @@ def test_codes_and_long_ids_keep_their_digits(load, cells):
         (["2024-02-28", "2024-02-30"], "line 3 has '2024-02-30'"),
         (["2024-01-02T03:00:00Z", "2024-01-02T03:00:00"], "line 3"),
         (["1,234", "12"], "'1,234'.*decimal"),
+        (["$5.50", "$12"], "line 2 has .*text_columns"),
         (["8,20", "3"], "decimal"),
         (["1", "2", "#DIV/0!"], "line 4 has '#DIV/0!'.*null_values"),
         (["1e5", "12E345"], "line 3"),
@@ -151,6 +154,7 @@ def test_another_column_settles_the_decimal_mark(load):
     [
         ("a;b\n1;1.234\n", "'1.234'.*decimal=", {"decimal": ","}, {"a": 1, "b": 1234}),
         ("a;b\n0,5;1.234\n", "'1.234'.*decimal=", {"decimal": ","}, {"a": 0.5, "b": 1234}),
+        ("b\ta\n1.200\t0,5\n", "'1.200'.*decimal=", {"decimal": ","}, {"b": 1200}),
         ("5.1,a\n4.9,b\n", "line 1 .*header_line", {"header_line": 0}, {"column_1": 5.1}),
         ("land,2020\nPeru,3\n", "header_line=1", {"header_line": 1}, {"2020": 3}),
         ("a;b,c\nx;y,z\n", "delimiter=", {"delimiter": ";"}, {"a": "x", "b,c": "y,z"}),
@@ -164,6 +168,7 @@ def test_another_column_settles_the_decimal_mark(load):
             {"encoding": "cp1251"},
             {"a": "Привет"},
         ),
+        ("a\n太郎\n".encode("cp932"), "encoding=", {"encoding": "cp932"}, {"a": "太郎"}),
         ("a\nMałgosia\n".encode("cp1250"), "encoding=", {"encoding": "cp1250"}, {"a": "Małgosia"}),
     ],
 )
@@ -200,10 +205,24 @@ def test_lines_that_are_more_than_a_title_are_left_out_with_a_warning(load):
         assert load("Who,,What,\n" + CLEAN).to_pylist() == ROWS
 
 
+def test_a_title_as_wide_as_the_table_is_told_by_the_gap_below_it(load):
+    with pytest.warns(UserWarning, match="above line 3"):
+        assert load("Sales, north\n\nid,x\n1,a\n").to_pylist() == [{"id": 1, "x": "a"}]
+    with pytest.warns(UserWarning, match="line 4 has '\\?'"):
+        assert load("id,x\n1,a\n\n?,b\n2,c\n")["x"].to_pylist() == ["a", "b", "c"]
+
+
+def test_a_doubtful_header_over_text_is_pointed_out(load):
+    with pytest.warns(UserWarning, match="line 1 was taken for the header"):
+        assert load("Group,\na,b\nx,y\n").schema.names == ["Group", "column_2"]
+
+
 def test_shapes_of_table(load):
     assert load(",a\n0,x\n").to_pylist() == [{"column_1": 0, "a": "x"}]
     assert load("a,,c\n1,x,3\n").to_pylist() == [{"a": 1, "column_2": "x", "c": 3}]
     assert load("a,b\n").schema.names == ["a", "b"]
+    assert load("Title\n\na\n1\n \n2\n").to_pydict() == {"a": [1, 2]}
+    assert load("a\n\n1\n2\n").to_pydict() == {"a": [1, 2]}
     assert load("a\nx\ny\n").to_pydict() == {"a": ["x", "y"]}
     assert load("a,b\n,\n1,2\n").to_pydict() == {"a": [None, 1], "b": [None, 2]}
     assert load("Title\na,b,c\nx,y,z\n").to_pylist() == [{"a": "x", "b": "y", "c": "z"}]
@@ -231,6 +250,11 @@ def test_random_text_survives(load, seed):
     csv.writer(text, delimiter=rng.choice(",;\t")).writerows([["n", "x", "y"], *rows])
     table = load(text.getvalue().encode(rng.choice(["utf-8", "utf-16"])))
     assert [list(row.values()) for row in table.to_pylist()] == rows
+
+
+def test_long_values_with_line_breaks_do_not_hide_the_table(load):
+    text = "one, two; three, four\n" * 20_000
+    assert load("n,text\n" + f'1,"{text}"\n' * 3).to_pylist() == [{"n": 1, "text": text}] * 3
 
 
 def test_a_schema_says_how_to_read_each_column(tmp_path):

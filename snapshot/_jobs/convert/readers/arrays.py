@@ -38,7 +38,10 @@ def read_arrays(files: list[InputFile], columns: Sequence[str] | None, progress:
     def batches() -> Iterator[Batch]:
         meter = Meter(progress, files)
         for file in files:
-            yield from _read_file(file, columns, meter)
+            try:
+                yield from _read_file(file, columns, meter)
+            except Mismatch as mismatch:
+                raise SchemaError(mismatch.reason, file=file.path) from None
 
     return Flow(batches(), root, root)
 

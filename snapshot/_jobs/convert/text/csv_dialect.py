@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from snapshot._jobs.convert.text.decoding import Block, TextFile, count_lines, whole_lines
 from snapshot._jobs.convert.text.options import option
 from snapshot.errors import CorruptError
@@ -21,6 +24,10 @@ _LINE_END = rb"(?:\r\n|\n|\r)"
 class Row:
     line: int
     cells: list[str]
+
+    @property
+    def last_line(self) -> int:
+        return self.line + count_lines(" ".join(self.cells).encode())
 
     @cached_property
     def num_filled(self) -> int:
@@ -58,6 +65,8 @@ class Dialect:
         while True:
             match = self._record.match(block.data, position)
             if not match and lenient:
+                if position and self._may_continue(block.data[position:]):
+                    return  # the block ends inside this record
                 match = _ANY_LINE.match(block.data, position)
             if not match:
                 return
@@ -71,15 +80,26 @@ class Dialect:
             return data
         return self._padding.sub(lambda match: match[1] or b"", data)
 
+    def without_blank_lines(self, data: bytes) -> bytes:
+        blank = rb"(%s)|(?<=[\r\n])[ \t]++(?=[\r\n])" % self._quoted
+        return re.sub(blank, rb"\1", data) if re.search(rb"[\r\n][ \t]", data) else data
+
     def _cells(self, record: bytes) -> list[str]:
         cells = self._cell.findall(self.without_padding(record) + self.delimiter.encode())
         return [(quoted[1:-1].replace(b'""', b'"') or plain).decode() for quoted, plain in cells]
 
     def _whole_records(self, data: bytes) -> int:
-        if not self.quoting or b'"' not in data:
-            return whole_lines(data)
+        end = whole_lines(data)
+        if not self.quoting or b'"' not in data or self._is_plainly_quoted(data[:end]):
+            return end
         match = self._records.match(data)
         return match.end() if match else 0
+
+    def _is_plainly_quoted(self, data: bytes) -> bool:
+        """The usual case, in pyarrow's faster regular expressions: quotes only around cells."""
+        edge = rf"[\x{ord(self.delimiter):02x}\r\n]"
+        pattern = rf'\A((("[^"]*")+|[^"]*){edge})*\z'
+        return bool(pc.match_substring_regex(pa.scalar(data), pattern).as_py())
 
     def _may_continue(self, rest: bytes) -> bool:
         """Whether more text could make this the start of a record."""

@@ -7,7 +7,7 @@ from itertools import islice
 
 from snapshot._jobs.convert.text.csv_dialect import Dialect, Row
 from snapshot._jobs.convert.text.csv_values import is_missing, looks_typed
-from snapshot._jobs.convert.text.decoding import Block, TextFile, count_lines, warn
+from snapshot._jobs.convert.text.decoding import Block, TextFile, warn
 from snapshot._jobs.convert.text.options import TextOptions, option
 from snapshot._text import quote
 from snapshot.errors import CorruptError, SchemaError
@@ -49,8 +49,7 @@ def find_layout(text: TextFile, options: TextOptions) -> Layout:
     names = [cell.strip() for cell in header.cells]
     if below:
         names = _fit_trailing_delimiter(names, below)
-    last_line = header.line + sum(count_lines(cell.encode()) for cell in header.cells)
-    return Layout(dialect, tuple(names), last_line + 1, has_header=True)
+    return Layout(dialect, tuple(names), header.last_line + 1, has_header=True)
 
 
 def _sample_rows(sample: Block, dialect: Dialect) -> list[Row]:
@@ -64,15 +63,21 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
 
 
+def _is_table(rows: list[Row]) -> bool:
+    """Whether these are rows of several cells, not lines of which some hold a delimiter."""
+    width, count = _usual_width(rows)
+    ends_evenly = count > 1 and all(len(row.cells) == width for row in rows[-count:])
+    return len(rows[0].cells) > 1 or 2 * count > len(rows) or ends_evenly
+
+
 def _find_delimiter(sample: Block, quoting: bool, path: str) -> str:
     """The one that cuts the largest share of the rows into equally many cells."""
     scores = {}
     for delimiter in _DELIMITERS:
         if delimiter.encode() in sample.data:
             rows = _sample_rows(sample, Dialect(delimiter, quoting, padded=True))
-            share = _usual_width(rows)[1] / max(len(rows), 1)
-            if share > 0.5 or (rows and len(rows[0].cells) > 1):
-                scores[delimiter] = share
+            if rows and _is_table(rows):
+                scores[delimiter] = _usual_width(rows)[1] / len(rows)
     named = "\t" if ".tsv" in path.rpartition("/")[2].lower() else None
     best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
     if not best or named in best:
@@ -92,24 +97,25 @@ def _is_padded(sample: Block, dialect: Dialect) -> bool:
 
 def _find_header(rows: list[Row], path: str) -> int:
     """The header's position. Rows are passed over only where they cannot be part of the table."""
-    width, count = _usual_width(rows)
-    if 2 * count < len(rows) and len(rows[0].cells) == 1:
-        width = 1
-    full = [position for position, row in enumerate(rows) if _could_name_all(row, rows, width)]
-    position = full[0] if full else 0
+    width = _usual_width(rows)[0] if _is_table(rows) else 1
+    full = (position for position, row in enumerate(rows) if _could_name_all(row, rows, width))
+    position = next(full, 0) or _header_after_gap(rows)
     if position and _is_preamble(rows[:position], rows[position], rows[position + 1 :]):
         if not all(map(_is_remark, rows[:position])):
             advice = f"confirm or correct that with {option('header_line', rows[position].line)}"
             warn(path, f"the lines above line {rows[position].line} were left out; {advice}")
         return position
     first = rows[0]
-    if position and len(first.cells) == 1:
+    if position and len(first.cells) == 1 < width:
         reason = (
             f"line {first.line} could be a title, or the header of a single column; choose with "
             f"{option('header_line', rows[position].line)} or {option('delimiter', chr(9))}"
         )
         raise SchemaError(reason, file=path)
     typed = _typed_columns(rows[1:] or rows, len(first.cells))
+    if position and not typed and len(first.cells) == width > first.num_filled:
+        advice = f"confirm or correct that with {option('header_line', first.line)}"
+        warn(path, f"line {first.line} was taken for the header, although it has gaps; {advice}")
     if typed and all(looks_typed(first.cells[i]) or is_missing(first.cells[i]) for i in typed):
         if not any(looks_typed(first.cells[i]) for i in typed):
             return 0  # an unnamed index, as pandas writes
@@ -120,6 +126,17 @@ def _find_header(rows: list[Row], path: str) -> int:
         )
         raise SchemaError(reason, file=path)
     return 0
+
+
+def _header_after_gap(rows: list[Row]) -> int:
+    """A title may have as many cells as the table. Then a gap and names over numbers tell."""
+    gaps = [n for n in range(1, len(rows)) if rows[n].line > rows[n - 1].last_line + 1]
+    if not gaps or gaps[0] + 1 in gaps:
+        return 0
+    header, below = rows[gaps[0]], rows[gaps[0] + 1 :]
+    typed = _typed_columns(below, len(header.cells))
+    has_data_above = set(typed) <= set(_typed_columns(rows[1 : gaps[0]], len(header.cells)))
+    return 0 if has_data_above else gaps[0]
 
 
 def _could_name_all(row: Row, rows: list[Row], width: int) -> bool:
@@ -142,8 +159,13 @@ def _is_preamble(above: list[Row], header: Row, below: list[Row]) -> bool:
         if cells:
             return not any(looks_typed(cell) or is_missing(cell) for cell in cells)
     # Where all is text, nothing tells names from values, so only the layout can.
-    set_apart = header.line > above[-1].line + 1 or above[-1].cells[0].startswith("#")
-    titles = all(_is_remark(row) or len(row.cells) < len(header.cells) - 1 for row in above)
+    set_apart = header.line > above[-1].last_line + 1 or above[-1].cells[0].startswith("#")
+    titles = all(
+        row.num_filled == 1
+        or len(row.cells) < len(header.cells) - 1
+        or (_is_remark(row) and len(row.cells) != len(header.cells))
+        for row in above
+    )
     return titles and (set_apart or header.num_filled > 2)
 
 

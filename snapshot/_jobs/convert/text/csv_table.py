@@ -110,6 +110,8 @@ class _Sheet:
     def _split(self, block: Block) -> Any:
         dialect, keys = self.layout.dialect, [str(key) for key in range(len(self.names))]
         data = b"\n" + dialect.without_padding(block.data)  # pyarrow refuses empty input
+        if len(keys) == 1:  # where a line of spaces would pass for a row
+            data = dialect.without_blank_lines(data)
         try:
             return csv.read_csv(
                 pa.BufferReader(data),

@@ -5,9 +5,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from snapshot._jobs.convert.text import csv_values as values
 from snapshot._jobs.convert.text.csv_values import Reading
@@ -20,6 +22,8 @@ from snapshot.errors import SchemaError
 _SAMPLE_CELLS = 20
 _LOCAL_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}\b.*|\d\d?[ -][A-Z][a-z]{2,8}[ -]\d{2,4}")
 _LOCAL_NUMBER = re.compile(r"[+-]?\d[\d.,' \u00a0\u202f]*")
+_NEARLY_TYPED = re.compile(rf"{_LOCAL_DATE.pattern}|[$€£¥]? ?{_LOCAL_NUMBER.pattern}[$€£%]?")
+_SIGNED_READINGS = ("integer", "grouped integer", "digits", "float")
 _CODE = re.compile(r"[+-]?\d+")
 
 
@@ -97,20 +101,29 @@ class TypeFinder:
             return None
         if first.name != "float" or self._options.decimal:
             return first
-        marks = _decimal_marks(column)
-        if not semicolons:  # where 1,2 is as likely a list of labels as a number
-            if first is values.POINT_FLOATS:
-                return first
-            _explain_text(name, column, path)
+        return self._settle_floats(name, column, path, semicolons)
+
+    @cached_property
+    def _proven_marks(self) -> set[str]:
+        """The decimal marks that some column can be read with, and with no other."""
+        return {marks for c in self._columns.values() if len(marks := _decimal_marks(c)) == 1}
+
+    def _settle_floats(
+        self, name: str, column: _Column, path: str, semicolons: bool
+    ) -> Reading | None:
+        first = column.readings[0]
+        if first is not values.POINT_FLOATS and not semicolons:
+            _explain_text(name, column, path)  # 1,2 is as likely a list of labels as a number
             return None
-        if len(marks) == 1:
-            return first
-        proven = {m for c in self._columns.values() if len(m := _decimal_marks(c)) == 1}
-        if proven == {"."} and first is values.POINT_FLOATS:
-            return first
-        if proven == {","} and first is values.COMMA_FLOATS:
+        if len(_decimal_marks(column)) == 1:
             return first
         if {values.POINT_FLOATS, values.COMMA_FLOATS} <= set(column.readings):  # such as 1e-3
+            return first
+        # What is left is like 1.234, and the other columns must tell.
+        marks = self._proven_marks
+        if first is values.POINT_FLOATS and (marks == {"."} if semicolons else marks != {","}):
+            return first
+        if first is values.COMMA_FLOATS and marks == {","}:
             return first
         example = next((cell for cell in column.sample if not _CODE.fullmatch(cell)), "1.234")
         reason = (
@@ -122,13 +135,16 @@ class TypeFinder:
 
 def _narrow(readings: tuple[Reading, ...], cells: Any) -> tuple[Reading, ...]:
     """The readings that these cells fit too."""
-    if values.INTEGERS in readings and values.matches(cells, r"0|[1-9]\d{0,14}"):
-        return tuple(r for r in readings if r.name in _NUMBER_READINGS or r.fits(cells))
-    # Nearly every misfit shows in the first few cells.
-    return tuple(r for r in readings if r.fits(cells[:_SAMPLE_CELLS]) and r.fits(cells))
-
-
-_NUMBER_READINGS = ("integer", "grouped integer", "digits", "float")
+    known: set[Reading] = set()
+    if values.INTEGERS in readings and values.matches(cells, r"0|-?[1-9]\d{0,14}"):
+        known = {reading for reading in readings if reading.name in _SIGNED_READINGS}
+        if not pc.starts_with(cells, "-").true_count:
+            known.add(values.UNSIGNED)
+    for reading in readings:
+        # Nearly every misfit shows in the first few cells.
+        if reading not in known and reading.fits(cells[:_SAMPLE_CELLS]) and reading.fits(cells):
+            known |= {reading, values.WIDER.get(reading, reading)}
+    return tuple(reading for reading in readings if reading in known)
 
 
 def _decimal_marks(column: _Column) -> str:
@@ -138,7 +154,7 @@ def _decimal_marks(column: _Column) -> str:
 
 
 def _is_mostly_typed(sample: list[str]) -> bool:
-    typed = (values.looks_typed(cell) or bool(_LOCAL_DATE.fullmatch(cell)) for cell in sample)
+    typed = (values.looks_typed(cell) or bool(_NEARLY_TYPED.fullmatch(cell)) for cell in sample)
     return 2 * sum(typed) >= len(sample)
 
 
@@ -151,19 +167,25 @@ def _place(name: str, column: _Column) -> str:
 def _explain_text(name: str, column: _Column, path: str) -> None:
     """Warn of a column that stays text although a person would take it for numbers or dates."""
     if column.readings:
-        cell = next((cell for cell in column.sample if not _CODE.fullmatch(cell)), "1,234")
+        cell = next((cell for cell in column.sample if "," in cell), column.sample[0])
         cause = f"column {quote(name)} has numbers like {quote(cell)}"
     elif column.misfit:
         path, _, cell = column.misfit
         cause = _place(name, column)
     else:
         return
-    if _CODE.fullmatch(cell):  # leading zeros and long ids are text beyond doubt
+    if not column.readings and _CODE.fullmatch(
+        cell
+    ):  # leading zeros and long ids are text beyond doubt
         return
     if _LOCAL_DATE.fullmatch(cell):
         remedy = f"to read dates, give their order, as in {option('date_format', '%d/%m/%Y')}"
-    elif _LOCAL_NUMBER.fullmatch(cell):
-        remedy = f"to read numbers, name the decimal mark, as in {option('decimal', ',')}"
+    elif _LOCAL_NUMBER.fullmatch(cell) and not re.match(r"0\d", cell):
+        remedy = "to read numbers, name the decimal mark: decimal='.' or ',' (--decimal)"
+    elif re.search(r"\d\D*\d", cell):
+        remedy = f"mend the file, or confirm that with {option('text_columns', [name])}"
+    elif cell == column.sample[0] and cell[:1].isalpha():
+        remedy = "if that line is the header, name it with header_line= (--header-line)"
     else:
         remedy = f"if that marks a missing value, pass {option('null_values', [cell])}"
     warn(path, f"{cause}, so it is kept as text; {remedy}")

@@ -20,9 +20,10 @@ NULL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaT
 _WHOLE = r"(0|[1-9]\d*)"  # a leading zero makes it a code
 _INTEGER = rf"-?{_WHOLE}|\+(0|[1-9]\d{{0,5}})"  # and a plus before many digits, a phone number
 _NOT_FINITE = r"[+-]?(?i:nan|inf|infinity)"
-_DATE = r"\d{4}-\d\d-\d\d"
+_DATE = r"\d{4}(-\d\d-|/\d\d/)\d\d"
 _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
 _ZONE = r"(Z|[+-]\d\d(:?\d\d)?)"
+_MINUS_SIGN = "\u2212"  # as Nordic spreadsheets write it
 _EXACT_FLOATS = 2.0**53
 _TYPED = re.compile(
     rf"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?|\d+[-/]\d+[-/]\d+({_CLOCK}{_ZONE}?)?|(?i:true|false|nan)"
@@ -64,6 +65,8 @@ def looks_typed(cell: str) -> bool:
 def clean(cells: Any, options: TextOptions) -> Any:
     """The cells without the space around them, and null where they mark a missing value."""
     cells = pc.utf8_trim_whitespace(cells)
+    if pc.starts_with(cells, _MINUS_SIGN).true_count:
+        cells = pc.replace_substring(cells, _MINUS_SIGN, "-")
     markers = NULL_MARKERS if options.null_values is None else options.null_values
     missing = pc.is_in(cells, pa.array(["", *markers]))
     return pc.if_else(missing, None, cells) if missing.true_count else cells
@@ -112,12 +115,14 @@ def _number(mark: str, grouped: bool, whole: str = _WHOLE) -> str:
     return rf"{_INTEGER}|-?{whole}|[+-]?({fraction}|{power})|{_NOT_FINITE}"
 
 
-def _floats(name: str, mark: str, grouped: bool) -> Reading:
-    return Reading(name, _number(mark, grouped), partial(_parse_floats, mark=mark, grouped=grouped))
+def _floats(mark: str, grouped: bool) -> Reading:
+    return Reading(
+        "float", _number(mark, grouped), partial(_parse_floats, mark=mark, grouped=grouped)
+    )
 
 
-def _cast(name: str, pattern: str, kind: Any) -> Reading:
-    return Reading(name, pattern, lambda cells: cells.cast(kind))
+def _times(pattern: str, kind: Any) -> Reading:
+    return Reading("time", pattern, lambda cells: pc.replace_substring(cells, "/", "-").cast(kind))
 
 
 def _parse_dates(cells: Any, date_format: str) -> Any:
@@ -130,25 +135,27 @@ def _parse_dates(cells: Any, date_format: str) -> Any:
     return values.take(coded.indices)
 
 
-BOOLEANS = _cast("bool", "(?i:true|false)", "bool")
+BOOLEANS = Reading("bool", "(?i:true|false)", lambda cells: cells.cast("bool"))
 INTEGERS = Reading("integer", _INTEGER, partial(_parse_integers, kind="int64"))
-_UNSIGNED = Reading("integer", _INTEGER, partial(_parse_integers, kind="uint64"))
-POINT_FLOATS = _floats("float", ".", grouped=False)
-COMMA_FLOATS = _floats("float", ",", grouped=False)
-GROUPED_POINT_FLOATS = _floats("float", ".", grouped=True)
-GROUPED_COMMA_FLOATS = _floats("float", ",", grouped=True)
+UNSIGNED = Reading("unsigned", _INTEGER, partial(_parse_integers, kind="uint64"))
+POINT_FLOATS = _floats(".", grouped=False)
+COMMA_FLOATS = _floats(",", grouped=False)
+GROUPED_POINT_FLOATS = _floats(".", grouped=True)
+GROUPED_COMMA_FLOATS = _floats(",", grouped=True)
+# Cells that fit the one fit the other.
+WIDER = {POINT_FLOATS: GROUPED_POINT_FLOATS, COMMA_FLOATS: GROUPED_COMMA_FLOATS}
 # Where the column holds nothing but whole numbers, this one fits too.
 DIGITS = Reading("digits", _INTEGER, lambda cells: cells)
 _TIMES = (
-    _cast("date", _DATE, "date32"),
-    *(_cast("time", f"{_DATE}({_CLOCK})?", pa.timestamp(unit)) for unit in ("us", "ns")),
-    *(_cast("time", _DATE + _CLOCK + _ZONE, pa.timestamp(unit, "UTC")) for unit in ("us", "ns")),
+    _times(_DATE, "date32"),
+    *(_times(f"{_DATE}({_CLOCK})?", pa.timestamp(unit)) for unit in ("us", "ns")),
+    *(_times(_DATE + _CLOCK + _ZONE, pa.timestamp(unit, "UTC")) for unit in ("us", "ns")),
 )
 
 
 def candidates(options: TextOptions) -> tuple[Reading, ...]:
     """Every reading that a column may turn out to have, the most specific first."""
-    numbers = [INTEGERS, _UNSIGNED, DIGITS]
+    numbers = [INTEGERS, UNSIGNED, DIGITS]
     if options.decimal is None:
         numbers += [POINT_FLOATS, COMMA_FLOATS, GROUPED_POINT_FLOATS, GROUPED_COMMA_FLOATS]
     else:

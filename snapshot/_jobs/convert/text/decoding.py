@@ -30,6 +30,7 @@ _NOT_WESTERN = re.compile(
     rb"""(?=[\x80-\xff]) (?:
           [\x81\x83\x8d\x8f\x90\x9d]        # unassigned, or the lead byte of Japanese kana
         | [\x80-\xff]{4}                    # words in another script
+        | [\x80-\x9f\xa1-\xbf]{3}           # or a run of symbols
         | [\xc2\xc3][\x80-\xbf] | \xe2\x80  # UTF-8
         | (?<=[A-Za-z]) [\x86-\x89\xa1-\xa9\xac\xaf\xb1-\xb3\xb6\xb8\xb9\xbc-\xbf] [a-z]  # Latin-2
     )""",

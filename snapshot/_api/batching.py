@@ -101,7 +101,7 @@ def _deal(pieces: Iterable[Column], plan: Plan) -> Iterator[Column]:
         if number % plan.world_size == plan.rank:
             ours = parts
         if (number + 1) % plan.world_size == 0 and sum(map(len, parts)) == plan.batch_size:
-            yield columns.concat(ours)
+            yield columns.concat(_emptied(ours))
 
 
 def _regroup(pieces: Iterable[Column], size: int) -> Iterator[list[Column]]:
@@ -114,8 +114,17 @@ def _regroup(pieces: Iterable[Column], size: int) -> Iterator[list[Column]]:
             stop = min(start + wanted, length)
             parts.append(columns.rows(piece, start, stop))
             wanted, start = wanted - (stop - start), stop
+            if start == length:
+                del piece
             if not wanted:
-                yield parts
-                parts, wanted = [], size
+                wanted = size
+                yield _emptied(parts)
     if parts:
-        yield parts
+        yield _emptied(parts)
+
+
+def _emptied(parts: list[Column]) -> list[Column]:
+    """Move the items to a new list, so that a waiting generator does not keep them alive."""
+    moved = parts.copy()
+    parts.clear()
+    return moved

@@ -12,7 +12,8 @@ import numpy as np
 from snapshot._model.dtypes import Array
 
 _ROUNDS = 6
-_MIN_HALF_BITS = 5  # a Feistel network on fewer bits favours some orders
+_MAX_SORTED_LENGTH = 4096  # a Feistel network on few bits would favour some orders
+_POSITION_BITS = 24
 
 _BLOCK_BYTES = 256 << 10
 _MAX_BLOCK_RECORDS = 4096
@@ -31,6 +32,14 @@ def _mix(values: Any) -> Any:
     return values ^ values >> 31
 
 
+def _sorted_at_random(length: int, key: np.uint64) -> Array:
+    positions = np.arange(length, dtype=np.uint64)
+    # With the position in its low bits each key is unique, so every way of sorting agrees.
+    keys = _mix(positions + key) << _POSITION_BITS | positions
+    order: Array = (np.sort(keys) & (1 << _POSITION_BITS) - 1).astype(np.int64)
+    return order
+
+
 class Permutation:
     """A permutation of `range(length)` that computes any of its positions, so takes no memory.
 
@@ -39,10 +48,13 @@ class Permutation:
 
     def __init__(self, length: int, *labels: object) -> None:
         self._length = length
-        self._half_bits = max(((length - 1).bit_length() + 1) // 2, _MIN_HALF_BITS)
+        self._half_bits = ((length - 1).bit_length() + 1) // 2
         self._keys = _keys(_ROUNDS, length, *labels)
 
     def __getitem__(self, positions: Array) -> Array:
+        if self._length <= _MAX_SORTED_LENGTH:
+            indices: Array = _sorted_at_random(self._length, self._keys[0])[positions]
+            return indices
         values = self._scramble(positions.astype(np.uint64))
         outside = np.flatnonzero(values >= self._length)
         while len(outside):
@@ -91,8 +103,5 @@ class BlockOrder:
             start = (block * self._block + self._shift) % self._length
             runs += [range(start, min(start + count, self._length))]
             runs += [range(start + count - self._length)]
-        positions = np.arange(sum(map(len, runs)), dtype=np.uint64)
-        # With the position in its low bits each key is unique, so every sort agrees.
-        keys = _mix(positions + _keys(1, number, *self._labels)) << 24 | positions
-        order = (np.sort(keys) & np.uint64((1 << 24) - 1)).astype(np.int64)
+        order = _sorted_at_random(sum(map(len, runs)), _keys(1, number, *self._labels)[0])
         return Window([run for run in runs if run], order)

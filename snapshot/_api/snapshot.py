@@ -23,10 +23,10 @@ from snapshot._model.columns import Column, cut
 from snapshot._model.decode import writable
 from snapshot._model.dtypes import Array
 from snapshot._model.join import join
-from snapshot._model.mismatch import Key, Mismatch, Path, describe_path
+from snapshot._model.mismatch import Key, Mismatch, Path
 from snapshot._model.schema import Schema
-from snapshot._model.selection import as_path, node_at
-from snapshot._model.types import Field, Node, describe, leaves
+from snapshot._model.selection import as_path
+from snapshot._model.types import Node, describe, leaves
 from snapshot._storage import Location, locate
 from snapshot._text import escape, quote, shorten
 from snapshot._threads import resolve_threads
@@ -165,21 +165,7 @@ class Snapshot:
 
     def tensor(self, index: int, field: Key | Path = ()) -> LazyTensor | None:
         """One record's numeric tensor, of which slicing reads only part. None for a null."""
-        view, path = self._open_view(), as_path(field)
-        fields = [node_at(node, path) for node in view.nodes]
-        dtypes = [f.item for f in fields if isinstance(f, Field) and f.is_dense]
-        if not dtypes or dtypes[0].is_string:
-            raise TypeError(
-                f"{describe_path(path)} is {describe(fields[-1])}, not a numeric tensor"
-            )
-        position = self._position(operator.index(index))
-        stored = view.open_tensor(position, path)
-
-        def refuse(mismatch: Mismatch) -> SchemaError:
-            mismatch.path = path
-            return mismatch.to_error(position)
-
-        return None if stored is None else LazyTensor(stored, dtypes, refuse)
+        return self._open_view().tensor(self._position(operator.index(index)), as_path(field))
 
     def to_arrow(self) -> "pa.Table":
         """All the records as a table. Uncompressed numeric fields share memory with the files."""
@@ -236,6 +222,11 @@ class Snapshot:
             fields[_MAX_SHOWN_FIELDS:] = [f"  and {len(fields) - _MAX_SHOWN_FIELDS:,} more fields"]
         return "\n".join([f"<Snapshot {source.path!r}: {size}", *fields]) + ">"
 
+    def _repr_html_(self) -> str:
+        from snapshot._preview import render_fragment
+
+        return render_fragment(self._open_view())
+
     def _open_view(self) -> View:
         if self._is_closed or (self._opened is not None and self._opened._is_closed):
             raise ValueError("the snapshot is closed")
@@ -274,11 +265,11 @@ class Snapshot:
 
         exporter = _arrow.Exporter(self._open_view().node)
 
-        def export(piece: Column) -> "pa.RecordBatch":
+        def export(piece: Column) -> "Iterator[pa.RecordBatch]":
             with self._open_view().decoding():
-                return exporter.batch(piece)
+                return _hand_over(list(exporter.batches(piece)))
 
-        return exporter.schema, map(export, self._view.scan())
+        return exporter.schema, chain.from_iterable(map(export, self._view.scan()))
 
 
 def _hand_over(items: list[T]) -> Iterator[T]:

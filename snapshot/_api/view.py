@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeGuard, cast
 
+import numpy as np
+
+from snapshot._api.tensor import LazyTensor
 from snapshot._formats.base import FlatTensor, Source
 from snapshot._model import layout
 from snapshot._model.collect import collect
-from snapshot._model.columns import Column
+from snapshot._model.columns import Column, Group
 from snapshot._model.conform import conform
 from snapshot._model.decode import to_columns, to_values
 from snapshot._model.dtypes import Array, DType, dtype_of
@@ -25,8 +29,8 @@ from snapshot._model.selection import (
     select,
 )
 from snapshot._model.strings import can_convert_strings
-from snapshot._model.types import Field, ListOf, Node, describe
-from snapshot.errors import CorruptError, SnapshotError
+from snapshot._model.types import Field, ListOf, Node, Struct, describe
+from snapshot.errors import CorruptError, SchemaError, SnapshotError
 
 _CAST_PIECE_BYTES = 4 << 20
 
@@ -59,6 +63,8 @@ class View:
         return replace(self, nodes=(*self.nodes, node))
 
     def scan(self, start: int = 0, stop: int | None = None) -> Iterator[Column]:
+        if self._casts_large_records:
+            return map(self._cast_record, range(start, len(self.source) if stop is None else stop))
         pieces = self.source.scan(self.selection, start, stop)
         if not self.nodes[1:]:
             return pieces
@@ -83,6 +89,8 @@ class View:
             return layout.empty(self.node)
         if not self.nodes[1:]:
             return self.source.take(self.selection, indices)
+        if self._casts_large_records:
+            return collect(map(self._cast_record, indices.tolist()), len(indices))
         step = max(1, _CAST_PIECE_BYTES // max(1, self.source.mean_record_bytes()))
         shares = (indices[start : start + step] for start in range(0, len(indices), step))
         pieces = (self._cast(self.source.take(self.selection, share), share) for share in shares)
@@ -93,10 +101,24 @@ class View:
             return self.source.record_reader(self.selection)
 
         def read_record(index: int) -> Any:
-            stored = self.source.read(self.selection, index, index + 1)
-            return to_values(self.node, self._cast(stored, [index]))[0]
+            return to_values(self.node, self._cast_record(index))[0]
 
         return read_record
+
+    def tensor(self, index: int, path: Path) -> LazyTensor | None:
+        fields = [node_at(node, path) for node in self.nodes]
+        dtypes = [field.item for field in fields if _is_numeric_tensor(field)]
+        if not dtypes:
+            raise TypeError(
+                f"{describe_path(path)} is {describe(fields[-1])}, not a numeric tensor"
+            )
+        stored = self.open_tensor(index, path)
+
+        def refuse(mismatch: Mismatch) -> SchemaError:
+            mismatch.path = path
+            return mismatch.to_error(index)
+
+        return None if stored is None else LazyTensor(stored, dtypes, refuse)
 
     def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
         """The stored tensor, before any cast; None where the record has a null."""
@@ -133,6 +155,27 @@ class View:
         """Only data that was read unverified, or was wrong when it was summed, fails this late."""
         return CorruptError(f"a stored value does not decode: {error}", file=self.source.path)
 
+    @cached_property
+    def _casts_large_records(self) -> bool:
+        can_split = bool(self.nodes[1:]) and self.source.can_seek
+        return can_split and self.source.mean_record_bytes() > _CAST_PIECE_BYTES
+
+    def _cast_record(self, index: int, path: Path = ()) -> Column:
+        """One record's column. A large one's tensors are never held in both dtypes."""
+        node = node_at(self.node, path)
+        if self._casts_large_records and not node.nullable:
+            if isinstance(node, Struct) and node.children:
+                return Group(tuple(self._cast_record(index, (*path, key)) for key in node.members))
+            if _is_numeric_tensor(node):
+                array = np.asarray(self.tensor(index, path))
+                shapes, offsets = np.array([array.shape], np.int64), np.array([0, array.size])
+                return layout.pack_tensors(node, layout.Tensors(shapes, offsets, array.reshape(-1)))
+        part = self.select([path]) if path else self
+        column: Any = part._cast(self.source.read(part.selection, index, index + 1), [index])
+        for _ in path:
+            (column,) = column.children
+        return cast(Column, column)
+
     def _cast(self, column: Column, records: Any) -> Column:
         try:
             for source, target in pairwise(self.nodes):
@@ -141,6 +184,10 @@ class View:
             row, mismatch.row = mismatch.row or 0, 0
             raise mismatch.to_error(int(records[row])) from None
         return column
+
+
+def _is_numeric_tensor(node: Node) -> TypeGuard[Field]:
+    return isinstance(node, Field) and node.is_dense and not node.item.is_string
 
 
 def _with_dtype(node: Node, dtype: DType, path: Path) -> Node:

@@ -172,6 +172,11 @@ class Writer:
         elif self._is_open:
             self.finalize()
 
+    def _discard(self) -> None:
+        """Stop, and keep nothing for `resume=`. Never raises; leaves a finalized snapshot alone."""
+        self._is_open, self._attention_due = False, 0.0
+        self._sink.discard()
+
     def _close(self) -> None:
         self._is_open, self._attention_due = False, 0.0
         self._sink.abandon()

@@ -164,3 +164,7 @@ class Sink(ABC):
     @abstractmethod
     def abandon(self) -> None:
         """Release everything and publish nothing. Never raises; harmless after `finalize`."""
+
+    def discard(self) -> None:
+        """`abandon`, and also remove whatever was written but not published."""
+        self.abandon()

@@ -43,6 +43,11 @@ def _require(condition: Any, reason: str) -> None:
 def _check_tensors(field: Field, column: Any) -> None:
     if form_of(field) is Form.STACKED:
         return
+    if field.shape in ((), (None,)):  # the offsets are all there is to the shape
+        items = column.items if field.shape else column
+        if isinstance(items, Lists):
+            _check_strings(items, field.item)
+        return
     tensors = unpack_tensors(field, column)
     fit_shapes(field, tensors.shapes)
     counts = _item_counts(tensors.shapes)

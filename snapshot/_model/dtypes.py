@@ -2,10 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -51,7 +50,7 @@ _NUMBERS: dict[Kind, dict[str, int]] = {
     "complex": {"complex64": 8, "complex128": 18},
 }
 _ALIASES = {"str": "text", "string": "text", "utf8": "text", "binary": "bytes"}
-_BYTE = np.dtype(np.uint8)
+_BYTE = "uint8"
 _UNIT = "(Y|M|W|D|h|m|s|ms|us|ns)"
 
 
@@ -59,13 +58,27 @@ _UNIT = "(Y|M|W|D|h|m|s|ms|us|ns)"
 class DType:
     name: str
     kind: Kind
-    numpy: np.dtype[Any]  # uint8 for strings of bytes
+    storage: str  # the name of `numpy`; uint8 for strings of bytes
     code: int  # TensorFlow's DataType
     unit: str = ""  # of times
     zone: str = ""  # of datetimes, whose values are then in UTC
     precision: int = 0  # of decimals
     scale: int = 0  # of decimals
     width: int = 0  # of strings that all have one length, in bytes
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self.is_builtin:
+            return np.dtype(self.storage)
+        import ml_dtypes  # slow to import, and most data sets never need it
+
+        scalar: type[np.generic] = getattr(ml_dtypes, self.storage)
+        return np.dtype(scalar)
+
+    @property
+    def is_builtin(self) -> bool:
+        """Whether numpy has the type without help."""
+        return not self.is_number or hasattr(np, self.storage)
 
     @property
     def is_string(self) -> bool:
@@ -78,11 +91,11 @@ class DType:
 
 
 NUMBERS = {
-    name: DType(name, kind, np.dtype(getattr(ml_dtypes, name, name)), code)
+    name: DType(name, kind, name, code)
     for kind, codes in _NUMBERS.items()
     for name, code in codes.items()
 }
-_NUMBERS_BY_TYPE = {dtype.numpy: dtype for dtype in NUMBERS.values()}
+_NUMBERS_BY_TYPE = {dtype.numpy: dtype for dtype in NUMBERS.values() if dtype.is_builtin}
 
 
 def dtype_of(spec: Any) -> DType:
@@ -123,11 +136,11 @@ def named_dtype(name: str) -> DType | None:
         return DType(name, "decimal", _BYTE, STRING_CODE, "", "", precision, scale, width)
     if match := re.fullmatch(rf"datetime64\[{_UNIT}(?:, ([\w/+:-]{{1,64}}))?\]", name):
         unit, zone = match[1], match[2] or ""
-        return DType(name, "datetime", np.dtype(f"M8[{unit}]"), _INT64_CODE, unit, zone)
+        return DType(name, "datetime", f"M8[{unit}]", _INT64_CODE, unit, zone)
     if match := re.fullmatch(rf"timedelta64\[{_UNIT}\]", name):
-        return DType(name, "timedelta", np.dtype(f"m8[{match[1]}]"), _INT64_CODE, match[1])
+        return DType(name, "timedelta", f"m8[{match[1]}]", _INT64_CODE, match[1])
     if match := re.fullmatch(r"time64\[(s|ms|us|ns)\]", name):
-        return DType(name, "time", np.dtype(f"m8[{match[1]}]"), _INT64_CODE, match[1])
+        return DType(name, "time", f"m8[{match[1]}]", _INT64_CODE, match[1])
     return None
 
 

@@ -49,6 +49,8 @@ def join(left: Node, right: Node, dtype_rule: DTypeRule = refuse_dtype) -> Node:
         joined = _join_lists(left, right, dtype_rule)
     agree = left.origin == right.origin or (dtype_rule is keep_dtype and right.origin is None)
     origin = left.origin if agree else None
+    if origin and right.origin and not origin.dictionaries:
+        origin = right.origin
     if joined.nullable == nullable and joined.origin is origin:
         return joined
     return replace(joined, nullable=nullable, origin=origin)

@@ -3,7 +3,6 @@
 import warnings
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from snapshot._model.dtypes import Array, DType
@@ -37,7 +36,7 @@ def convert(values: Array, source: DType, target: DType, *, rounding: bool = Fal
             chunk = _widen(flat[start : start + _CHUNK_ITEMS], source)
             converted = result[start : start + _CHUNK_ITEMS]
             converted[:] = chunk.astype(target.numpy)
-            if _always_fits(chunk.dtype, target.numpy):
+            if target.is_builtin and _always_fits(chunk.dtype, target.numpy):
                 continue
             fits = _fits(chunk, _widen(converted, target), target, rounding)
             if not fits.all():
@@ -51,13 +50,13 @@ def _widen(values: Array, dtype: DType) -> Array:
     """The same values in one of numpy's own types, which all convert into each other."""
     if dtype.kind == "bool":
         return values.astype(np.uint8)
-    if dtype.numpy.type.__module__ == "numpy":
+    if dtype.is_builtin:
         return values
     return values.astype(np.float32 if dtype.kind == "float" else np.int8)
 
 
 def _always_fits(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
-    if target.type.__module__ != "numpy" or source.kind in "Mm":
+    if source.kind in "Mm":
         return False
     # numpy calls int64 to float64 safe.
     loses_digits = source.kind in "iu" and source.itemsize == 8 and target.kind in "fc"
@@ -77,6 +76,8 @@ def _fits(before: Array, after: Array, target: DType, rounding: bool) -> Any:
         fits = np.isfinite(after) | ~np.isfinite(before)
         # The smallest floats have no infinity: they saturate, or turn it into NaN.
         if target.numpy.itemsize == 1:
+            import ml_dtypes
+
             fits &= ~(abs(before) > 1.25 * float(ml_dtypes.finfo(target.numpy).max))
             fits |= after == before
             fits &= np.isnan(after) == np.isnan(before)
@@ -91,8 +92,9 @@ def _fits(before: Array, after: Array, target: DType, rounding: bool) -> Any:
 def _in_range(whole: Array, target: DType) -> Array:
     low, high = 0, 1
     if target.kind == "int":
-        limits = ml_dtypes.iinfo(target.numpy)
-        low, high = int(limits.min), int(limits.max)
+        unsigned, _, bits = target.name.partition("int")
+        low = 0 if unsigned else -(1 << int(bits) - 1)
+        high = low + (1 << int(bits)) - 1
     if whole.dtype.kind == "f":
         whole = whole.astype(np.float64)  # where high + 1, a power of two, is exact
     return (whole >= low) & (whole < high + 1)

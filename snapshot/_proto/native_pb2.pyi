@@ -7,10 +7,12 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Schema(_message.Message):
-    __slots__ = ("nodes",)
+    __slots__ = ("nodes", "names_checksum")
     NODES_FIELD_NUMBER: _ClassVar[int]
+    NAMES_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     nodes: _containers.RepeatedCompositeFieldContainer[Node]
-    def __init__(self, nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ...) -> None: ...
+    names_checksum: int
+    def __init__(self, nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., names_checksum: _Optional[int] = ...) -> None: ...
 
 class Node(_message.Message):
     __slots__ = ("kind", "name", "nullable", "num_children", "dtype", "shape", "unknown_rank", "ragged_rank", "splits_dtype", "arrow_type", "arrow_dictionaries")

@@ -24,6 +24,7 @@ class Entry:
     size: int
     modified: float  # Unix seconds
     version: str = ""  # changes with the contents, even if `modified` is set back
+    is_link: bool = False  # then the other fields describe what it points to
 
 
 class File(ABC):
@@ -148,6 +149,10 @@ class Folder(ABC):
     @abstractmethod
     def lock(self, name: str, *, shared: bool = False, wait: bool = False) -> Lock:
         """Take the lock of that name, or raise `LockedError`. The folder must exist."""
+
+    def is_locked(self, name: str) -> bool:
+        """Whether anyone holds that lock just now. Changes nothing."""
+        return False
 
     @abstractmethod
     def to_arrow(self) -> tuple[Any, str]:

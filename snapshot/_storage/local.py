@@ -23,7 +23,7 @@ from snapshot._storage.base import (
     check_size,
     storage_error,
 )
-from snapshot._storage.locks import FileLock
+from snapshot._storage.locks import FileLock, is_locked
 from snapshot.errors import CorruptError, SnapshotError, StorageError
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -166,11 +166,14 @@ class LocalFolder(Folder):
         path = self.path_of(name)
         with _attempt("look at the path", path):
             try:
-                status = os.stat(path)
+                status = os.lstat(path)
+                if is_link := stat.S_ISLNK(status.st_mode):
+                    status = os.stat(path)
             except (FileNotFoundError, NotADirectoryError):
                 return None
         version = f"{status.st_ino}:{status.st_ctime_ns}"
-        return Entry(name, stat.S_ISDIR(status.st_mode), status.st_size, status.st_mtime, version)
+        is_folder = stat.S_ISDIR(status.st_mode)
+        return Entry(name, is_folder, status.st_size, status.st_mtime, version, is_link)
 
     def entries(self) -> list[Entry]:
         with _attempt("list the folder", self.path):
@@ -196,17 +199,19 @@ class LocalFolder(Folder):
                 return file.read()
 
     def make(self) -> None:
-        if os.path.isdir(self.path):
-            return
         parent, _ = self.split()
-        parent.make()
-        with _attempt("create the folder", self.path):
-            try:
-                os.mkdir(self.path)
-            except FileExistsError:
-                if not os.path.isdir(self.path):
-                    raise
-        parent.sync()
+        if not os.path.isdir(parent.path):
+            parent.make()
+        if not os.path.isdir(self.path):
+            with _attempt("create the folder", self.path):
+                try:
+                    os.mkdir(self.path)
+                except FileExistsError:
+                    if not os.path.isdir(self.path):
+                        raise
+        # Also if it was there already: whoever made it may have been killed before syncing.
+        if os.access(parent.path, os.R_OK | os.W_OK):
+            parent.sync()
 
     def create(self, name: str) -> Output:
         self.remove(name)  # cutting a file would crash whoever has it mapped
@@ -242,6 +247,10 @@ class LocalFolder(Folder):
     def lock(self, name: str, *, shared: bool = False, wait: bool = False) -> Lock:
         with _attempt("lock", self.path):
             return FileLock(self.path_of(name), shared=shared, wait=wait)
+
+    def is_locked(self, name: str) -> bool:
+        with _attempt("look at the lock", self.path):
+            return is_locked(self.path_of(name))
 
     def to_arrow(self) -> tuple[Any, str]:
         from pyarrow.fs import LocalFileSystem

@@ -24,7 +24,7 @@ def field_columns(node: Node, column: Any, path: Path = ()) -> Iterator[tuple[Pa
 
 
 def flat_tensor(node: Node, column: Any, path: Path, row: int) -> FlatTensor | None:
-    """One row's numeric tensor, unread; None if the batch holds none there."""
+    """One row's numeric tensor or a string's bytes, unread; None if the batch has none there."""
     if node.nullable:
         row, stop = compile_bounds(column)(row)
         if row == stop:
@@ -38,7 +38,7 @@ def flat_tensor(node: Node, column: Any, path: Path, row: int) -> FlatTensor | N
     if form_of(node) is Form.STACKED:
         tensor, shape, first = column, column.shape[1:], row * column.row_items
     else:
-        lists = column if form_of(node) is Form.FLAT else column.children[1]
+        lists = column.children[1] if form_of(node) is Form.SHAPED else column
         tensor, (first, stop) = lists.items, compile_bounds(lists)(row)
         shape = (stop - first,)
         if form_of(node) is Form.SHAPED:

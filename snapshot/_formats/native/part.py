@@ -17,7 +17,7 @@ from snapshot._model.types import Node
 from snapshot._proto import native_pb2
 from snapshot._storage import Folder
 from snapshot._threads import Task
-from snapshot.errors import SnapshotError
+from snapshot.errors import CorruptError, SnapshotError
 
 _COMPRESSES = {"auto": True, "zstd": True, "none": False}
 
@@ -138,7 +138,8 @@ class PartWriter:
 def _all_whole(walk: Walk) -> Iterator[Whole]:
     for step in walk:
         if isinstance(step, SnapshotError):
-            step.reason += "; this was checkpointed, so resuming would lose records"
-            step.reason += " (`snapshot recover` saves the rest)"
+            if isinstance(step, CorruptError):
+                step.reason += "; this was checkpointed, so resuming would lose records"
+                step.reason += " (`snapshot recover` saves the rest)"
             raise step
         yield step

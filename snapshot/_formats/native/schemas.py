@@ -6,6 +6,7 @@ from the shard's header.
 
 from collections.abc import Iterator
 
+from snapshot._formats.native.frames import checksum
 from snapshot._model.dtypes import named_dtype
 from snapshot._model.types import (
     MAX_DEPTH,
@@ -25,7 +26,7 @@ from snapshot.errors import CorruptError, LimitError, SnapshotError, Unsupported
 
 
 def encode_schema(root: Node, *, as_layout: bool = False) -> pb.Schema:
-    schema = pb.Schema()
+    schema = pb.Schema(names_checksum=_names_checksum(root) if as_layout else 0)
     _append(schema, root, "", as_layout)
     return schema
 
@@ -61,6 +62,8 @@ def decode_schema(schema: pb.Schema, path: str, *, names_from: Node | None = Non
         if next(messages, None) is not None:
             raise ValueError("it has more than one root")
         check_limits(root)
+        if names_from is not None and _names_checksum(root) != schema.names_checksum:
+            raise ValueError("the batch was written with other names")
     except SnapshotError as error:
         error.file = path
         raise
@@ -140,3 +143,9 @@ def dict_names(node: Node) -> list[tuple[str, ...]]:
         return []
     own = [] if node.names is None else [node.names]
     return own + [names for child in node.children for names in dict_names(child)]
+
+
+def _names_checksum(root: Node) -> int:
+    """Keeps recovery from reading a batch under names that are not its own."""
+    names = (name.encode() for names in dict_names(root) for name in names)
+    return checksum(b"".join(name + b"\xff" for name in names))

@@ -90,10 +90,7 @@ class NativeSource(Source):
         pieces = (self._take(selection, wanted, batches, owners[s], indices[s]) for s in shares)
         if len(shares) == 1:
             return next(pieces)
-        taken: Column = columns.take(
-            collect(pieces, len(indices)), np.concatenate(shares).argsort()
-        )
-        return taken
+        return _reorder(collect(pieces, len(indices)), np.concatenate(shares).argsort())
 
     def _take(
         self,
@@ -106,11 +103,10 @@ class NativeSource(Source):
         """Take records from batches of one layout."""
         used, owners = np.unique(owners, return_inverse=True)
         batches = [batches[number] for number in used.tolist()]
-        if len(batches) == 1 and len(indices) >= _DENSE_RECORDS:
+        if len(batches) == 1 and _is_dense(batches[0], indices):
             start, stop = int(indices.min()), int(indices.max()) + 1
             span = self._read_batch(selection, wanted, start, stop, batches[0])
-            taken: Column = columns.take(span, indices - start)
-            return taken
+            return _reorder(span, indices - start)
         stored = [project_column(batch.node, batch.column, selection) for batch in batches]
         rows = indices - np.array([batch.access.records.start for batch in batches])[owners]
         column = gather(stored, owners, rows, np.ones(len(rows), np.int64))
@@ -153,14 +149,25 @@ class NativeSource(Source):
         return Sizes(len(shards), sum(s.size_bytes for s in shards), fields, count < len(shards))
 
 
+def _is_dense(batch: StoredBatch, wanted: Array) -> bool:
+    """Whether to read all the records between the wanted ones, which also saves a copy."""
+    return len(wanted) >= _DENSE_RECORDS or (batch.is_large and len(batch) == 1)
+
+
+def _reorder(column: Column, order: Array) -> Column:
+    is_same = len(order) == len(column) and (np.diff(order) == 1).all()
+    return column if is_same else columns.take(column, order)
+
+
 def _share_out(batches: list[StoredBatch], owners: Array) -> list[Array]:
     """Split the positions of a request into shares that `_take` can each serve."""
-    if len(owners) <= _MAX_GATHERED_RECORDS and len({id(batch.node) for batch in batches}) == 1:
+    are_alike = all(batch.node is batches[0].node and not batch.is_large for batch in batches)
+    if are_alike and len(owners) <= _MAX_GATHERED_RECORDS:
         return [np.arange(len(owners))]
     by_batch = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
     shares, sparse = [], defaultdict(list)
     for batch, positions in zip(batches, by_batch, strict=True):
-        if len(positions) >= _DENSE_RECORDS:
+        if _is_dense(batch, positions):
             shares.append(positions)
         else:
             sparse[id(batch.node)].append(positions)

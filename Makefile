@@ -1,0 +1,76 @@
+# Each target installs what it needs, into an environment of its own under .venvs/.
+
+PYTHON ?= python3
+DEV := .venvs/dev
+PYTEST := -m pytest -q
+
+# What each environment holds besides the package and its `dev` extra.
+tensorflow_packages := tensorflow-cpu
+frameworks_packages := torch==2.13.0 grain duckdb polars datasets
+ray_packages := --editable '.[ray]'
+fuzz_packages := atheris
+bench_packages := tensorflow-cpu pylance vortex-data array-record matplotlib
+
+.PHONY: demo test lint format proto check-proto test-install test-large test-tensorflow \
+	test-frameworks test-ray test-store fuzz bench
+.PRECIOUS: .venvs/%/ready
+
+demo: $(DEV)/ready
+	$(DEV)/bin/python examples/digits.py
+
+test: $(DEV)/ready
+	$(DEV)/bin/python $(PYTEST) --numprocesses auto --dist worksteal
+
+lint: $(DEV)/ready
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/mypy
+
+format: $(DEV)/ready
+	$(DEV)/bin/ruff check --fix-only .
+	$(DEV)/bin/ruff format .
+
+test-install: $(DEV)/ready
+	$(DEV)/bin/python $(PYTEST) tests/with_install
+
+test-large: $(DEV)/ready
+	$(DEV)/bin/python $(PYTEST) tests/large
+
+test-tensorflow test-frameworks test-ray: test-%: .venvs/%/ready
+	.venvs/$*/bin/python $(PYTEST) tests/with_$*
+
+test-store: $(DEV)/ready .venvs/seaweedfs/bin/weed
+	PATH="$(CURDIR)/.venvs/seaweedfs/bin:$$PATH" $(DEV)/bin/python $(PYTEST) tests/with_store
+
+FUZZ_SECONDS ?= 180
+fuzz: .venvs/fuzz/ready
+	for fuzzer in native tensorflow tfrecord; do \
+		.venvs/fuzz/bin/python -m tests.fuzz.fuzz_$$fuzzer -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
+
+bench: .venvs/bench/ready
+	.venvs/bench/bin/python -m bench $(BENCH_OPTIONS)
+
+PROTOC = .venvs/protoc/bin/python -m grpc_tools.protoc -Iproto proto/snapshot/_proto/*.proto
+
+proto: .venvs/protoc/ready
+	$(PROTOC) --python_out=. --pyi_out=.
+
+check-proto: .venvs/protoc/ready
+	rm -rf build/proto && mkdir -p build/proto
+	$(PROTOC) --python_out=build/proto --pyi_out=build/proto
+	diff -r -x __init__.py -x __pycache__ build/proto/snapshot/_proto snapshot/_proto
+
+.venvs/%/ready: pyproject.toml Makefile
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[dev]' $($*_packages)
+	touch $@
+
+# This generator's code runs on every protobuf from 4.25 on. It needs Python 3.11 or 3.12.
+.venvs/protoc/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet grpcio-tools==1.62.3 'setuptools<81'
+	touch $@
+
+.venvs/seaweedfs/bin/weed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venvs/seaweedfs --channel conda-forge seaweedfs

@@ -1,0 +1,197 @@
+"""A reader written from docs/format.md. It shares only the generated messages with the package."""
+
+import decimal
+import math
+import re
+import struct
+from itertools import pairwise
+
+import ml_dtypes
+import numpy as np
+import zstandard
+from xxhash import xxh3_64_intdigest as checksum
+
+from snapshot._proto.native_pb2 import Node, Schema, ShardHeader, ShardIndex
+from snapshot._proto.snapshot_pb2 import SnapshotMetadataRecord, SnapshotTensorMetadata
+
+
+def read_metadata(folder):
+    data = (folder / "snapshot.metadata").read_bytes()
+    assert data[:10] == b"\x81\x7d" + struct.pack("<Q", checksum(data[10:]))
+    metadata = SnapshotMetadataRecord.FromString(data)
+    assert (metadata.version, metadata.finalized) == (100, True)
+    assert metadata.manifest.required_features == ["tensor-snapshot"]
+    return metadata
+
+
+def read_frame(data, offset, kind):
+    """The payload, the checksum and the end of a frame."""
+    magic, found, marker, own_offset, _, size = struct.unpack_from("<4s4s16sQQQ", data, offset)
+    assert (magic, found, marker, own_offset) == (b"\x89SNP", kind, data[8:24], offset)
+    end = offset + 48 + size
+    (stored,) = struct.unpack_from("<Q", data, end)
+    assert checksum(data[offset:end]) == stored
+    return data[offset + 48 : end], stored, end + 8
+
+
+def read_batches(folder):
+    """Each batch as its shard's header, its index, and a framing and a content for each tensor."""
+    for shard in read_metadata(folder).manifest.shards:
+        data = (folder / shard.name).read_bytes()
+        payload, stored, end = read_frame(data, shard.index_offset, b"INDX")
+        assert (stored, end, len(data)) == (shard.checksum, shard.size_bytes, shard.size_bytes)
+        index = ShardIndex.FromString(payload)
+        payload, stored, offset = read_frame(data, 0, b"HEAD")
+        assert (stored, offset) == (index.header_checksum, index.header_size_bytes)
+        header = ShardHeader.FromString(payload)
+        for entry in index.batches:
+            batch = SnapshotTensorMetadata.FromString(entry.tensor_metadata)
+            assert batch.record_offset == offset
+            tensors = []
+            for tensor in batch.tensor_metadata:
+                framing = data[offset : tensor.pages.offset]
+                codes, offset = read_pages(data, tensor.pages)
+                tensors.append((framing, decode(codes, tensor)))
+            assert checksum(b"".join(framing for framing, _ in tensors)) == batch.framing_checksum
+            payload, _, offset = read_frame(data, offset, b"BTCH")
+            assert payload == entry.tensor_metadata
+            yield header, batch, tensors
+        assert offset == shard.index_offset
+
+
+def read_pages(data, pages):
+    codes, offset = b"", pages.offset
+    for size, expected in struct.iter_unpack("<IQ", pages.table):
+        page, offset = data[offset : offset + size], offset + size
+        assert checksum(page) == expected
+        codes += {"raw": bytes, "zstd": zstandard.decompress}[pages.codec](page)
+    assert checksum(data[pages.offset : offset]) == pages.checksum
+    return codes, offset
+
+
+def decode(codes, tensor):
+    pages = tensor.pages
+    if pages.encoding == "plain":
+        return codes
+    count = math.prod(dim.size for dim in tensor.tensor_shape.dim)
+    size, width = tensor.tensor_size_bytes // count, pages.code_size_bytes
+    numbers = [int.from_bytes(codes[i * width : (i + 1) * width], "little") for i in range(count)]
+    if pages.encoding == "dictionary":
+        return b"".join(pages.dictionary[code * size : (code + 1) * size] for code in numbers)
+    assert pages.encoding == "linear"
+    items = ((pages.base + pages.step * i + code) % 256**size for i, code in enumerate(numbers))
+    return b"".join(item.to_bytes(size, "little") for item in items)
+
+
+def tree(nodes):
+    node = next(nodes)
+    return node, [tree(nodes) for _ in range(node.num_children)]
+
+
+def is_string(dtype):
+    return dtype.startswith(("text", "bytes", "decimal"))
+
+
+def numpy_dtype(dtype):
+    if match := re.match(r"(datetime|time)\w*\[(\w+)", dtype):
+        return np.dtype(f"{'M' if match[1] == 'datetime' else 'm'}8[{match[2]}]")
+    return np.dtype(getattr(ml_dtypes, dtype, dtype))
+
+
+def string_value(dtype, data):
+    if match := re.fullmatch(r"decimal\(\d+, (.+)\)", dtype):
+        return decimal.Decimal(f"{int.from_bytes(data, 'little', signed=True)}E{-int(match[1])}")
+    return data.decode() if dtype == "text" else data
+
+
+class Columns:
+    """Consumes a batch's tensors in order. Each method returns one column, as a list of values."""
+
+    def __init__(self, batch, tensors):
+        shapes = ([dim.size for dim in t.tensor_shape.dim] for t in batch.tensor_metadata)
+        self.tensors = zip(shapes, (content for _, content in tensors), strict=True)
+
+    def tensor(self, dtype):
+        shape, content = next(self.tensors)
+        return np.frombuffer(content, np.uint8).view(numpy_dtype(dtype)).reshape(shape)
+
+    def runs(self, read_rows):
+        offsets = self.tensor("int64")
+        rows = read_rows()
+        return [rows[start:stop] for start, stop in pairwise(offsets)]
+
+    def items(self, dtype):
+        if not is_string(dtype):
+            return self.tensor(dtype)
+        strings = self.runs(lambda: self.tensor("uint8").tobytes())
+        return np.array([string_value(dtype, data) for data in strings], object)
+
+    def dense(self, dtype, shape):
+        if shape is not None and -1 not in shape and not is_string(dtype):
+            return list(self.tensor(dtype))
+        if shape == []:
+            return list(self.items(dtype))
+        if shape is None:
+            shapes = self.runs(lambda: self.tensor("int64"))
+        elif shape != [-1] and -1 in shape:
+            shapes = self.tensor("int64")
+        else:
+            return [run.reshape(shape) for run in self.runs(lambda: self.items(dtype))]
+        runs = self.runs(lambda: self.items(dtype))
+        return [run.reshape(sizes)[()] for run, sizes in zip(runs, shapes, strict=True)]
+
+    def column(self, layout, named):
+        if layout[0].nullable:
+            return [
+                run[0] if run else None for run in self.runs(lambda: self.values(layout, named))
+            ]
+        return self.values(layout, named)
+
+    def values(self, layout, named):
+        node, children = layout
+        shape = None if node.unknown_rank else list(node.shape)
+        # The header's type may still have been open here.
+        inner = named[1] or [named] * len(children)
+        if node.kind == Node.LIST:
+            return self.runs(lambda: self.column(children[0], inner[0]))
+        if node.kind == Node.DENSE:
+            return self.dense(node.dtype, shape)
+        if node.kind == Node.RAGGED:
+            values = self.dense(node.dtype, shape and [-1, *shape[node.ragged_rank + 1 :]])
+            levels = [self.dense(node.splits_dtype, [-1]) for _ in range(node.ragged_rank)]
+            return [("ragged", *parts) for parts in zip(values, *levels, strict=True)]
+        if node.kind == Node.SPARSE:
+            types = [("int64", [-1, -1]), (node.dtype, [-1]), ("int64", [-1])]
+            return [
+                ("sparse", *parts) for parts in zip(*[self.dense(*t) for t in types], strict=True)
+            ]
+        members = [self.column(*pair) for pair in zip(children, inner, strict=False)]
+        rows = list(zip(*members, strict=True)) if children else [()] * len(self.tensor("uint8"))
+        if node.kind == Node.DICT:
+            return [dict(zip((c[0].name for c in named[1]), row, strict=True)) for row in rows]
+        return rows
+
+
+def widen(value, final):
+    """The value as the snapshot's type has it."""
+    node, children = final
+    if isinstance(value, dict):
+        return {child[0].name: widen(value[child[0].name], child) for child in children}
+    if node.kind == Node.TUPLE and value is not None:
+        return tuple(map(widen, value, children))
+    if node.kind == Node.LIST and value is not None:
+        return [widen(item, children[0]) for item in value]
+    if node.kind == Node.DENSE and isinstance(value, list):
+        shape = [0, *(max(size, 0) for size in node.shape[1:])]
+        return np.empty(shape, object if is_string(node.dtype) else numpy_dtype(node.dtype))
+    return value
+
+
+def read_records(folder):
+    """Ragged and sparse values come as a tuple of their kind and their arrays."""
+    final = tree(iter(read_metadata(folder).manifest.schema.nodes))
+    for header, batch, tensors in read_batches(folder):
+        layout = tree(iter(Schema.FromString(batch.layout).nodes))
+        values = Columns(batch, tensors).column(layout, tree(iter(header.schema.nodes)))
+        assert len(values) == batch.num_records
+        yield from (widen(value, final) for value in values)

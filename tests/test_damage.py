@@ -1,0 +1,215 @@
+"""Damage fails validation, and reading gives right data or a `SnapshotError`."""
+
+import os
+import shutil
+import struct
+
+import numpy as np
+import pytest
+
+import snapshot
+from snapshot.errors import CorruptError, LimitError, UnsupportedError
+from tests.forge import forge_batch, forge_metadata
+from tests.support import assert_same, contents
+
+RECORDS = [{"n": np.int8(n), "t": "ab" * 20 * n} for n in range(3)]
+READS = [
+    (list, RECORDS),
+    (lambda snap: snap[2], RECORDS[2]),
+    (lambda snap: snap.__getitems__([2, 0]), [RECORDS[2], RECORDS[0]]),
+]
+
+
+def assert_caught(path):
+    assert not snapshot.validate(path, threads=1).ok
+    try:
+        snap = snapshot.open(path, threads=1)
+    except snapshot.SnapshotError:
+        return
+    for read, expected in READS:
+        try:
+            found = read(snap)
+        except snapshot.SnapshotError:
+            continue
+        assert_same(found, expected)
+
+
+@pytest.fixture(params=["snapshot.metadata", "*/*.shard"])
+def victim(request, tmp_path):
+    """A file of a snapshot that has raw and zstd pages, and padding."""
+    snapshot.write(tmp_path, RECORDS)
+    (path,) = tmp_path.glob(request.param)
+    return path
+
+
+@pytest.mark.parametrize("bit", range(8))
+def test_every_flipped_bit(tmp_path, victim, bit):
+    with victim.open("r+b", buffering=0) as file:
+        for offset, byte in enumerate(victim.read_bytes()):
+            os.pwrite(file.fileno(), bytes([byte ^ 1 << bit]), offset)
+            assert_caught(tmp_path)
+            os.pwrite(file.fileno(), bytes([byte]), offset)
+    assert snapshot.validate(tmp_path).ok
+
+
+def test_every_cut_and_a_byte_too_many(tmp_path, victim):
+    size = victim.stat().st_size
+    for length in [size + 1, *reversed(range(size))]:
+        os.truncate(victim, length)
+        assert_caught(tmp_path)
+
+
+@pytest.fixture
+def shards(tmp_path):
+    """Four shards of two batches of 500 records."""
+    values = np.random.default_rng(0).random(4000)
+    snapshot.write(tmp_path / "snap", values, max_batch_bytes=4000, max_shard_bytes=8000)
+    return sorted(tmp_path.glob("snap/*/*.shard"))
+
+
+def test_every_problem_is_listed_with_its_place(tmp_path, shards):
+    data = bytearray(shards[0].read_bytes())
+    data[6000] ^= 1
+    shards[0].write_bytes(data)
+    shards[1].unlink()
+    os.truncate(shards[3], 6000)
+    before = contents(tmp_path)
+    report = snapshot.validate(tmp_path / "snap")
+    assert contents(tmp_path) == before
+    assert [(problem.file, problem.records) for problem in report.problems] == [
+        (str(shards[0]), range(500, 1000)),
+        (str(shards[1]), range(1000, 2000)),
+        (str(shards[3]), range(3000, 4000)),
+        (str(shards[3]), range(3500, 4000)),
+    ]
+    assert 6000 - 4000 < report.problems[0].offset <= 6000
+    assert report.num_records == 2000
+    with pytest.raises(CorruptError, match=r"00000000.shard, byte \d+, records 500 to 999"):
+        report.raise_if_invalid()
+    snap = snapshot.open(tmp_path / "snap")
+    assert snap[499] == np.random.default_rng(0).random(500)[-1]
+    with pytest.raises(CorruptError, match="records 1000 to 1999: the shard is missing"):
+        snap[1000]
+
+
+def test_swapped_and_foreign_shards(tmp_path, shards):
+    shutil.copy(shards[2], tmp_path / "third")
+    shutil.copy(shards[1], shards[2])
+    shutil.copy(tmp_path / "third", shards[1])
+    snapshot.write(tmp_path / "twin", np.ones(1000), max_batch_bytes=4000, compression="none")
+    shutil.copy(next(tmp_path.glob("twin/*/*.shard")), shards[0])
+    report = snapshot.validate(tmp_path / "snap")
+    assert {problem.file for problem in report.problems} == set(map(str, shards[:3]))
+    for index in 0, 1000, 2000:
+        with pytest.raises(CorruptError):
+            snapshot.open(tmp_path / "snap")[index]
+
+
+def test_an_unlisted_shard_is_a_warning(tmp_path, shards):
+    shutil.copy(shards[0], shards[0].with_name("00000009.shard"))
+    report = snapshot.validate(tmp_path / "snap")
+    assert report.ok
+    assert [problem.severity for problem in report.problems] == ["warning"]
+
+
+def test_verify_false_skips_the_checksums_of_pages(tmp_path):
+    snapshot.write(tmp_path, [np.frombuffer(b"original", np.uint8)], compression="none")
+    (shard,) = tmp_path.glob("*/*.shard")
+    shard.write_bytes(shard.read_bytes().replace(b"original", b"modified"))
+    assert snapshot.open(tmp_path, verify=False)[0].tobytes() == b"modified"
+    with pytest.raises(CorruptError, match="checksum"):
+        snapshot.open(tmp_path)[0]
+
+
+def set_field(path, value):
+    """A change that sets one field of a message; `path` is its names and positions."""
+
+    def change(message, *_):
+        for step in path[:-1]:
+            message = message[step] if isinstance(step, int) else getattr(message, step)
+        setattr(message, path[-1], value)
+
+    return change
+
+
+def assert_refused(path, kind, message):
+    report = snapshot.validate(path)
+    assert message in " ".join(problem.message for problem in report.problems)
+    assert not report.ok
+    for read, _ in READS:
+        with pytest.raises(kind):
+            read(snapshot.open(path))
+
+
+def nest_deeply(record):
+    for _ in range(10_000):
+        record.manifest.schema.nodes.insert(0, type(record.manifest.schema.nodes[0])(kind=3))
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "message"),
+    [
+        (set_field(["version"], 101), UnsupportedError, "version 101"),
+        (lambda r: r.manifest.required_features.append("lz9"), UnsupportedError, "'lz9'"),
+        (set_field(["manifest", "schema", "nodes", 1, "dtype"], "int3"), UnsupportedError, "int3"),
+        (set_field(["manifest", "schema", "nodes", 1, "name"], "t"), CorruptError, "name"),
+        (set_field(["manifest", "schema", "nodes", 1, "name"], "m"), CorruptError, "disagrees"),
+        (set_field(["manifest", "shards", 0, "name"], "../x.shard"), CorruptError, "this folder"),
+        (set_field(["manifest", "shards", 0, "name"], "/tmp/x.shard"), CorruptError, "this folder"),
+        (set_field(["num_elements"], 4), CorruptError, "count"),
+        (set_field(["manifest", "attrs_json"], "[" * 100_000), CorruptError, "attributes"),
+        (nest_deeply, LimitError, "nested"),
+    ],
+)
+def test_metadata_that_is_summed_but_wrong(tmp_path, change, kind, message):
+    snapshot.write(tmp_path, RECORDS)
+    forge_metadata(tmp_path, change)
+    assert_refused(tmp_path, kind, message)
+
+
+def overwrite(tensor, offset, new):
+    def change(batch, data):
+        start = batch.tensor_metadata[tensor].pages.offset + offset
+        data[start : start + len(new)] = new
+
+    return change
+
+
+def claim_terabytes(batch, data):
+    text = batch.tensor_metadata[2]
+    text.tensor_shape.dim[0].size = text.tensor_size_bytes = 1 << 42
+
+
+FIRST = ["tensor_metadata", 0]
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "message"),
+    [
+        (set_field([*FIRST, "pages", "encoding"], "delta"), UnsupportedError, "'delta'"),
+        (set_field([*FIRST, "pages", "codec"], "lz9"), UnsupportedError, "'lz9'"),
+        (set_field([*FIRST, "pages", "offset"], 1 << 63), CorruptError, "outside the file"),
+        (set_field([*FIRST, "dtype"], 4), CorruptError, "dtype"),
+        (set_field([*FIRST, "tensor_size_bytes"], 2), CorruptError, "size"),
+        (claim_terabytes, CorruptError, "pages disagree"),
+        (overwrite(1, 24, struct.pack("<q", 1 << 40)), CorruptError, "offsets"),
+        (overwrite(1, 16, struct.pack("<q", -1)), CorruptError, "offsets"),
+        (overwrite(2, 50, b"\xff"), CorruptError, "UTF-8"),
+    ],
+)
+def test_a_batch_that_is_summed_but_wrong(tmp_path, change, kind, message):
+    snapshot.write(tmp_path, RECORDS, compression="none")
+    forge_batch(tmp_path, change)
+    assert_refused(tmp_path, kind, message)
+
+
+def test_oversized_metadata_is_refused_unread(tmp_path):
+    snapshot.write(tmp_path, RECORDS)
+    os.truncate(tmp_path / "snapshot.metadata", 1 << 40)
+    assert_refused(tmp_path, LimitError, "limit")
+
+
+def test_a_shard_that_is_a_pipe_does_not_hang(tmp_path, shards):
+    shards[0].unlink()
+    os.mkfifo(shards[0])
+    assert "not a regular file" in snapshot.validate(tmp_path / "snap").problems[0].message

@@ -1,0 +1,89 @@
+"""The bytes on disk, against the specification and against files that were released."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import snapshot
+from snapshot._formats.native.framing import padding, tensor_framing
+from snapshot._proto.snapshot_pb2 import SnapshotRecord
+from tests import spec_reader
+from tests.generate import record_type
+from tests.golden import FOLDER, to_json
+
+GOLDEN = sorted(path.with_suffix("") for path in FOLDER.glob("*.jsonl"))
+each_golden = pytest.mark.parametrize("path", GOLDEN, ids=lambda path: path.name)
+
+
+def expected_records(path):
+    return list(map(json.loads, path.with_suffix(".jsonl").read_text().splitlines()))
+
+
+@each_golden
+def test_golden_snapshots_open(path):
+    assert snapshot.validate(path).problems == ()
+    snap = snapshot.open(path)
+    assert list(map(to_json, snap)) == expected_records(path)
+    assert [to_json(snap[n]) for n in range(len(snap))] == expected_records(path)
+
+
+@each_golden
+def test_the_specification_is_enough_to_read_them(path):
+    assert list(map(to_json, spec_reader.read_records(path))) == expected_records(path)
+
+
+def test_the_golden_snapshots_use_every_encoding_and_codec():
+    batches = [batch for path in GOLDEN for _, batch, _ in spec_reader.read_batches(path)]
+    pages = [tensor.pages for batch in batches for tensor in batch.tensor_metadata]
+    assert {page.encoding for page in pages} == {"plain", "linear", "dictionary"}
+    assert {page.codec for page in pages} == {"raw", "zstd"}
+    assert max(len(page.table) for page in pages) > 12
+
+
+def test_golden_metadata_and_arrow_types():
+    snap = snapshot.open(FOLDER / "dtypes")
+    assert (snap.attrs, snap.metadata.graph_hash) == ({"note": "é"}, "abc")
+    table = snapshot.open(FOLDER / "table").to_arrow()
+    assert table["when"].type == pa.timestamp("ms", "Europe/Paris")
+    assert table["size"].type == pa.dictionary(pa.int8(), pa.string(), ordered=True)
+    assert table["size"].chunk(0).dictionary.to_pylist() == ["S", "M"]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_specification_covers_random_records(tmp_path, seed):
+    _, make = record_type(np.random.default_rng([2, seed]))
+    records = [make() for _ in range(20)]
+    snapshot.write(tmp_path, records, max_batch_bytes=300)
+    assert list(map(to_json, spec_reader.read_records(tmp_path))) == list(map(to_json, records))
+
+
+@each_golden
+def test_stock_protobuf_parses_each_batch_as_a_snapshot_record(path):
+    for _, batch, tensors in spec_reader.read_batches(path):
+        record = SnapshotRecord.FromString(b"".join(part for pair in tensors for part in pair))
+        found = [(t.dtype, t.tensor_shape, len(t.tensor_content)) for t in record.tensor]
+        assert found == [
+            (t.dtype, t.tensor_shape, t.tensor_size_bytes) for t in batch.tensor_metadata
+        ]
+        assert [t.tensor_content for t in record.tensor] == [content for _, content in tensors]
+
+
+def test_the_example_in_the_specification(tmp_path):
+    snapshot.write(tmp_path, [{"x": np.int16(7)}, {"x": np.int16(9)}], compression="none")
+    ((_, batch, [(framing, content)]),) = spec_reader.read_batches(tmp_path)
+    tensor = bytes.fromhex("0a0e 0805 1204 1202 0802 2204")
+    assert framing == padding(batch.record_offset + len(tensor)) + tensor
+    assert padding(32 + len(tensor)) == b"\x7a\x12" + bytes(18)
+    assert content == bytes.fromhex("0700 0900")
+    assert batch.tensor_metadata[0].pages.offset % 64 == 0
+
+
+@pytest.mark.parametrize("offset", range(64))
+def test_padding_aligns_from_any_offset(offset):
+    framing = tensor_framing(np.dtype("u1"), (1,), 1)
+    assert (offset + len(padding(offset))) % 64 == 0
+    assert (
+        SnapshotRecord.FromString(padding(offset) + framing + b"x").tensor[0].tensor_content == b"x"
+    )

@@ -17,8 +17,10 @@ __all__ = [
     "json_option",
     "print_facts",
     "print_json",
+    "print_json_array",
     "print_line",
     "print_table",
+    "table_width",
 ]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -46,9 +48,23 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str
     click.echo("\n".join([click.style(first, bold=True), *rest]))
 
 
-def print_json(value: Any, *, indent: int | None = 2) -> None:
+def table_width(header: Sequence[str], rows: Iterable[Sequence[str]]) -> int:
+    columns = zip(header, *rows, strict=True)
+    return sum(max(_width(escape(cell)) for cell in column) + 2 for column in columns) - 2
+
+
+def print_json(value: Any) -> None:
     """Strict JSON in ASCII. A `range` becomes `{"start": ..., "stop": ...}`."""
-    click.echo(json.dumps(_strict(value), indent=indent, allow_nan=False))
+    click.echo(json.dumps(_strict(value), indent=2, allow_nan=False))
+
+
+def print_json_array(values: Iterable[Any]) -> None:
+    """One array with a value on each line, printed as the values come."""
+    separator = "[\n"
+    for value in values:
+        click.echo(separator + json.dumps(_strict(value), allow_nan=False), nl=False)
+        separator = ",\n"
+    click.echo("[]" if separator == "[\n" else "\n]")
 
 
 def _strict(value: Any) -> Any:

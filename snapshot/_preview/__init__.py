@@ -1,1 +1,26 @@
-"""A look at the data, as HTML."""
+"""A look at the data, as HTML.
+
+`sampling` reads a bounded part of a snapshot, `images` and `distributions` sum up each field's
+sample, and `page` lays that out. `excerpts`, `spelling` and `wording` also serve the CLI.
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from snapshot._preview.view import View
+
+__all__ = ["render_fragment", "render_page"]
+
+
+def render_page(view: "View") -> str:
+    """A self-contained document, with no script and nothing to fetch."""
+    from snapshot._preview import page
+
+    return page.document(view)
+
+
+def render_fragment(view: "View") -> str:
+    """The page's short form, which takes on the colors of the notebook around it."""
+    from snapshot._preview import page
+
+    return page.fragment(view)

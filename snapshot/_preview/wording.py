@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-from snapshot._model.mismatch import Path
 from snapshot._text import escape, shorten
 
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
@@ -34,8 +33,15 @@ def format_time(unix_seconds: float) -> str:
         return "unknown"
 
 
-def format_path(path: Path) -> str:
+def format_path(path: tuple[str | int, ...]) -> str:
     """A field's name, short and printable."""
     if not path:
         return "(record)"
     return escape(shorten("/".join(str(key) or "''" for key in path)))
+
+
+def format_number(number: float) -> str:
+    """Four significant digits, or all those of a whole number."""
+    if isinstance(number, int) or 1000 <= abs(number) < 1e9:
+        return f"{round(number):,}"
+    return f"{number:.4g}"

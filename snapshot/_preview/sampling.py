@@ -1,0 +1,131 @@
+"""Reading enough of a snapshot to describe it, within a budget of bytes."""
+
+import random
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from snapshot._formats.base import Sizes
+from snapshot._model.columns import cut, size_bytes
+from snapshot._model.dtypes import Array
+from snapshot._model.mismatch import Path
+from snapshot._model.selection import path_in_source
+from snapshot._model.types import Node, leaves
+from snapshot._preview.excerpts import (
+    field_values,
+    first_records,
+    is_string,
+    is_tensor,
+    open_value,
+)
+from snapshot._preview.view import View
+
+MAX_RECORDS = 2048
+_MAX_FIELD_BYTES = 8 << 20
+# Values of this mean size or more are opened instead of read, and only so many of them.
+_LARGE_VALUE_BYTES = 64 << 10
+_MAX_LARGE_VALUES = 64
+_MAX_SHOWN_ITEMS = 1 << 12
+# Each place read costs a batch's index, and each shard measured several; both grow with the fields.
+_MAX_PLACES = 128
+_MAX_MEASURED_SHARDS = 8
+_MAX_INDEX_ENTRIES = 8192
+
+
+@dataclass(frozen=True)
+class FieldSample:
+    """Large values are left unread, as `excerpts` says. `values` is None if all are too large."""
+
+    path: Path
+    node: Node
+    indices: list[int]
+    values: list[Any] | None
+    first_values: list[Any] | None  # of the first records
+
+
+@dataclass(frozen=True)
+class Sample:
+    num_records: int | None  # None where counting would take a pass over the data
+    sizes: Sizes
+    fields: list[FieldSample]
+    is_spread: bool  # over the whole snapshot, as opposed to taken from its start
+
+
+def take_sample(view: View, *, max_fields: int, num_first: int, max_bytes: int) -> Sample:
+    """A sample of the first `max_fields` fields. The same data always gives the same sample."""
+    source, fields = view.source, list(leaves(view.node))[:max_fields]
+    affordable = _MAX_INDEX_ENTRIES // max(sum(1 for _ in leaves(source.root)), 1)
+    sizes = source.sizes(min(max(affordable // _MAX_PLACES, 1), _MAX_MEASURED_SHARDS))
+    if not source.can_seek:
+        return _sample_start(view, fields, sizes, num_first, max_bytes)
+    indices = _spread_indices(len(source), min(max(affordable, 1), _MAX_PLACES))
+    field_bytes = min(max_bytes // max(len(fields), 1), _MAX_FIELD_BYTES)
+    samples = []
+    for path, node in fields:
+        _, raw_bytes = sizes.fields.get(path_in_source(view.selection, path), (0, 0))
+        mean_bytes = max(raw_bytes // max(len(source), 1), 1)
+        count = field_bytes // mean_bytes
+        if mean_bytes >= _LARGE_VALUE_BYTES and (is_tensor(node) or is_string(node)):
+            chosen = indices[:_MAX_LARGE_VALUES]
+            values = [open_value(view, index, path) for index in chosen.tolist()]
+        elif count:
+            chosen = indices[:count]
+            values = _read_field(view.select([path]), chosen)
+        else:
+            samples.append(FieldSample(path, node, [], None, None))
+            continue
+        only = view.select([path])
+        first = first_records(only, num_first, _MAX_SHOWN_ITEMS)
+        samples.append(FieldSample(path, node, chosen.tolist(), values, _values_of(only, first)))
+    return Sample(len(source), sizes, samples, is_spread=True)
+
+
+def _spread_indices(length: int, num_places: int) -> Array:
+    """Runs of records from all over, ordered so that every prefix is spread out too.
+
+    The places are random, since evenly spaced ones could fall in step with the data.
+    """
+    rng = random.Random(0)
+    if length <= MAX_RECORDS:
+        return np.array(rng.sample(range(length), length), np.int64)
+    run, stratum = MAX_RECORDS // num_places, length // num_places
+    slack = max(stratum - run, 0) + 1
+    starts = [place * length // num_places + rng.randrange(slack) for place in range(num_places)]
+    rng.shuffle(starts)
+    return (np.arange(run)[:, None] + starts).reshape(-1)
+
+
+def _read_field(only: View, indices: Array) -> list[Any]:
+    return _values_of(only, only.to_records(only.take(indices)))
+
+
+def _values_of(only: View, records: Any) -> list[Any]:
+    """The values of a view's one field."""
+    return [next(field_values(only.node, record)) for record in records]
+
+
+def _sample_start(
+    view: View, fields: list[tuple[Path, Node]], sizes: Sizes, num_first: int, max_bytes: int
+) -> Sample:
+    """Where any record but the first costs a pass over those before it."""
+    if fields:
+        view = view.select([path for path, _ in fields])
+    records: list[Any] = []
+    num_records, budget = None, max_bytes
+    for piece in view.scan():
+        if len(records) == MAX_RECORDS or budget <= 0:
+            break
+        part = next(cut(piece, budget, MAX_RECORDS - len(records)))
+        records += view.to_records(part)
+        budget -= size_bytes(part)
+        if len(part) < len(piece):
+            break
+    else:
+        num_records = len(records)
+    rows = [list(field_values(view.node, record)) for record in records]
+    samples = []
+    for position, (path, node) in enumerate(fields):
+        values = [row[position] for row in rows]
+        samples.append(FieldSample(path, node, list(range(len(rows))), values, values[:num_first]))
+    return Sample(num_records, sizes, samples, is_spread=False)

@@ -169,7 +169,7 @@ def written(tmp_path, records):
         (dt.time(1, 2, 3), "01:02:03.000000"),
         (np.timedelta64(5, "s"), 5),
         (np.datetime64("NaT", "s"), None),
-        ((1, {"a": None}), [1, {"a": None}]),
+        ((1, {"a": None}), {"0": 1, "1": {"a": None}}),
         (snapshot.Ragged(np.arange(3), [np.array([0, 1, 3])]), [[0], [1, 2]]),
         (
             snapshot.Sparse(np.array([[1]]), np.array([7]), np.array([3])),

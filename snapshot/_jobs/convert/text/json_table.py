@@ -4,6 +4,7 @@ pyarrow's parser is fast, but it guesses that text is a time and rounds long int
 reads types that are already known, and any block that it refuses goes to Python's parser.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -23,6 +24,8 @@ from snapshot.errors import SchemaError
 
 # An absent key takes room too, so a block of short records with many fields is read in parts.
 _MAX_BATCH_CELLS = 2 << 20
+# Some releases of pyarrow read a bare null as a record without values.
+_NULL_RECORD = re.compile(rb"\}\s*null")
 
 
 def read_json(
@@ -100,6 +103,8 @@ class _Reader:
     def _read_quickly(self, block: Block, schema: Any, unexpected: str) -> list[Any]:
         data = block.data.strip()
         if not (schema.names and data.startswith(b"{")) or data.count(b"\n") > self._max_rows():
+            return []
+        if b"null" in data and _NULL_RECORD.search(data):
             return []
         try:
             table = arrow_json.read_json(

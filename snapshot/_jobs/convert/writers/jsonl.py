@@ -40,8 +40,6 @@ def write_jsonl(flow: Flow, sink: Any, compression: str) -> int:
                 records = _values(node, piece)
                 if not isinstance(node, Struct) or flow.widest.nullable:
                     records = [{VALUE_COLUMN: record} for record in records]
-                elif node.names is None:
-                    records = [dict(enumerate(record)) for record in records]
                 stream.write("".join([_encode(record) + "\n" for record in records]).encode())
                 count += len(piece)
     return count
@@ -57,8 +55,10 @@ def _values(node: Node, column: Any) -> Sequence[Any]:
         return [items[a:b] for a, b in pairwise(column.offsets.tolist())]
     if isinstance(node, Struct) and node.children:
         rows = zip(*map(_values, node.children, column.children), strict=True)
-        names = node.names
-        return list(rows) if names is None else [dict(zip(names, r, strict=True)) for r in rows]
+        # A tuple becomes an object too, since an array of mixed types would not read back.
+        return [dict(zip(node.members, row, strict=True)) for row in rows]
+    if isinstance(node, Struct):
+        return [{}] * len(column)
     if not isinstance(node, Field):
         return to_values(node, column)
     if is_stacked(node):

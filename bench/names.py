@@ -1,0 +1,22 @@
+"""The names under which contenders appear in goals, results and tables."""
+
+OURS = "snapshot"
+
+ARRAY_RECORD = "ArrayRecord"
+IPC = "Arrow IPC"
+LANCE = "Lance"
+PARQUET = "Parquet"
+TENSORFLOW = "TensorFlow"
+VORTEX = "Vortex"
+PEERS = (ARRAY_RECORD, IPC, LANCE, PARQUET, TENSORFLOW, VORTEX)
+
+BARE_READ = "bare read"
+BARE_ZSTD = "bare zstd"
+MEMCPY = "memcpy"
+NUMPY = "numpy"
+
+# Lines that compare the library with itself.
+USUAL, TENFOLD = "usual size", "ten times the size"
+IN_ORDER, BLOCK_SHUFFLE, FULL_SHUFFLE = "in order", "block shuffle", "global shuffle"
+TWO_ROWS, WHOLE_TENSOR = "two rows", "all of it"
+TWO_PROCESSES, ONE_PROCESS = "two processes", "one process"

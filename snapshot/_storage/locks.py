@@ -23,7 +23,7 @@ class FileLock(Lock):
         self._path = path
         operation = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
         while True:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            descriptor = _open(path, create=True)
             self._descriptor = descriptor
             self._close = weakref.finalize(self, os.close, descriptor)
             _held.add(self)
@@ -57,6 +57,34 @@ class FileLock(Lock):
         with suppress(OSError):
             fcntl.flock(self._descriptor, fcntl.LOCK_UN)
         self._close()
+
+
+def _open(path: str, *, create: bool) -> int:
+    try:
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW | (os.O_CREAT if create else 0), 0o666)
+    except PermissionError:
+        # Another user's leftover. Only NFS needs a lock's file to be open for writing.
+        with suppress(FileNotFoundError):
+            return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        raise
+
+
+def is_locked(path: str) -> bool:
+    """Whether anyone holds the lock just now. Creates and removes nothing."""
+    if sys.platform == "win32":
+        raise UnsupportedError("this needs flock, which Windows lacks; use WSL", file=path)
+    try:
+        descriptor = _open(path, create=False)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would not do, if we have just forked
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
 
 
 def _disown_locks() -> None:

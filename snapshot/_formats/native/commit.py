@@ -11,7 +11,7 @@ from snapshot._model.mismatch import Mismatch
 from snapshot._model.types import check_limits
 from snapshot._storage import Folder
 from snapshot._text import quote
-from snapshot.errors import CorruptError, ExistsError, StorageError, UnsupportedError
+from snapshot.errors import CorruptError, ExistsError, SnapshotError, StorageError, UnsupportedError
 
 MODES = ("create", "append", "overwrite")
 
@@ -30,6 +30,9 @@ def check_destination(folder: Folder, mode: str) -> None:
         if is_manifest(folder.read(METADATA_NAME, MAX_METADATA_BYTES)) or runs.list_runs(folder):
             return
         raise ExistsError("the folder holds a snapshot in another format", file=folder.path)
+    for run in runs.list_runs(folder).values():
+        if any(e.name == runs.CHECKPOINT_NAME or runs.is_commit_file(e) for e in run):
+            return  # a stray file must not stand in the way of resuming
     for entry in folder.entries():
         inside = folder.child(entry.name).entries() if entry.is_folder else None
         if not (runs.is_top_file(entry) if inside is None else all(map(runs.is_run_file, inside))):
@@ -90,18 +93,36 @@ def commit(folder: Folder, work: Manifest, mode: str) -> Manifest:
     work = replace(work, finalized=True, lineage=lineage_after(folder, base, mode))
     manifest = combine(base, work)
     if base is not None:
-        _settle(folder, base)
-    folder.publish(METADATA_NAME, encode_manifest(manifest))
+        settle(folder, base)
+    _publish(folder, encode_manifest(manifest))
     with suppress(StorageError):  # the commit stands, and the next one settles it
-        _settle(folder, manifest)
+        _mark_committed(folder, manifest)
     return manifest
 
 
-def _settle(folder: Folder, committed: Manifest) -> None:
+def settle(folder: Folder, committed: Manifest) -> None:
+    """Finish the last commit, whose writer may have died just after replacing the metadata."""
+    folder.sync()
+    _mark_committed(folder, committed)
+
+
+def _publish(folder: Folder, metadata: bytes) -> None:
+    try:
+        folder.publish(METADATA_NAME, metadata)
+    except StorageError as error:
+        with suppress(SnapshotError):
+            if folder.read(METADATA_NAME, MAX_METADATA_BYTES) == metadata:
+                error.reason += "; the commit is visible, but may not survive a power cut"
+        raise
+
+
+def _mark_committed(folder: Folder, committed: Manifest) -> None:
     """Leave the copy of the metadata that marks a run as committed, and that `recover` needs."""
     run = folder.child(committed.run_id)
     name = runs.commit_name(committed.lineage.generation)
     if run.stat(name) is None:
-        run.make()
-        run.publish(name, encode_manifest(committed))
-    run.remove(runs.CHECKPOINT_NAME)
+        with runs.lock_run(folder, committed.run_id):
+            run.publish(name, encode_manifest(committed))
+    if run.stat(runs.CHECKPOINT_NAME) is not None:
+        run.sync()  # one of the two must survive a power cut
+        run.remove(runs.CHECKPOINT_NAME)

@@ -3,12 +3,13 @@
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.native.manifest import SAFE_NAME, Manifest, read_manifest
-from snapshot._storage import STAGING_MARK, Entry, Folder
-from snapshot.errors import CorruptError, NotFoundError, UnfinalizedError
+from snapshot._storage import STAGING_MARK, Entry, Folder, Lock
+from snapshot.errors import CorruptError, NotFoundError, StorageError, UnfinalizedError
 
 # Held by the one writer, and by each commit.
 WRITER_LOCK_NAME = "snapshot.lock"
@@ -16,6 +17,7 @@ WRITER_LOCK_NAME = "snapshot.lock"
 RUN_LOCK_NAME = "run.lock"
 CHECKPOINT_NAME = "checkpoint.metadata"
 
+_GENERATED_RUN_ID = re.compile(r"[0-9]{8}T[0-9]{6}-[0-9a-f]{8}")
 _STAGED = rf"(?:{re.escape(STAGING_MARK)}[0-9a-f]+)?"
 _TOP_FILE = re.compile(rf"{re.escape(WRITER_LOCK_NAME)}|{re.escape(METADATA_NAME)}{_STAGED}")
 _SHARD_FILE = re.compile(r"(?:[0-9]{8,}-[0-9a-f]{16}-)?[0-9]{8,}\.shard")
@@ -30,6 +32,10 @@ def new_run_id() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
 
 
+def is_generated_run_id(name: str) -> bool:
+    return bool(_GENERATED_RUN_ID.fullmatch(name))
+
+
 def now_microseconds() -> int:
     return time.time_ns() // 1000
 
@@ -37,6 +43,13 @@ def now_microseconds() -> int:
 def shard_name(sequence: int, part: int = 0, attempt: str = "") -> str:
     """Only parts that may be written twice at once have an attempt, of 16 hex digits."""
     return f"{part:08d}-{attempt}-{sequence:08d}.shard" if attempt else f"{sequence:08d}.shard"
+
+
+def parse_shard_name(name: str) -> tuple[int, str, int]:
+    """The part, the attempt and the sequence."""
+    *within, sequence = name.removesuffix(".shard").split("-")
+    part, attempt = within or ("0", "")
+    return int(part), attempt, int(sequence)
 
 
 def commit_name(generation: int) -> str:
@@ -71,6 +84,37 @@ def list_runs(folder: Folder) -> dict[str, list[Entry]]:
     return {name: found for name, found in listings.items() if any(map(is_run_file, found))}
 
 
+def lock_run(folder: Folder, run_id: str) -> Lock:
+    """Make a run's folder if need be, and keep `gc` out of it."""
+    run = folder.child(run_id)
+    while True:
+        run.make()
+        try:
+            return run.lock(RUN_LOCK_NAME, shared=True, wait=True)
+        except NotFoundError:
+            if run.stat() is not None:  # or else `gc` has just removed the folder
+                raise
+
+
+def remove_files(run: Folder, names: Collection[str]) -> None:
+    """Remove files of a run, in an order that is safe to interrupt.
+
+    A checkpoint must not outlive its shards, nor the commit that forbids resuming from it.
+    """
+    if CHECKPOINT_NAME in names:
+        run.remove(CHECKPOINT_NAME)
+        run.sync()
+    for name in sorted(set(names) - {CHECKPOINT_NAME}):  # shards sort before commits
+        run.remove(name)
+
+
+def remove_if_empty(folder: Folder) -> None:
+    parent, name = folder.split()
+    with suppress(StorageError):  # someone has just moved in
+        if not folder.entries():
+            parent.remove(name)
+
+
 def read_checkpoints(folder: Folder, committed: Manifest | None) -> Iterator[Manifest]:
     """The checkpoint of each run that has not committed."""
     for run_id, entries in list_runs(folder).items():
@@ -82,7 +126,10 @@ def read_checkpoints(folder: Folder, committed: Manifest | None) -> Iterator[Man
         except NotFoundError:
             continue
         except CorruptError as error:
-            reason = "the checkpoint is damaged; `snapshot recover` saves what is left of its run"
+            reason = (
+                "the checkpoint is damaged; `snapshot recover` saves what is left of its run, "
+                "and `snapshot gc` then removes it"
+            )
             raise CorruptError(reason, file=error.file, offset=0) from error
         if checkpoint.run_id == run_id:
             yield checkpoint

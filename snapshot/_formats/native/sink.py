@@ -5,7 +5,13 @@ from dataclasses import replace
 
 from snapshot._formats.base import Sink, SinkOptions
 from snapshot._formats.native import runs
-from snapshot._formats.native.commit import check_destination, commit, lineage_after, read_base
+from snapshot._formats.native.commit import (
+    check_destination,
+    commit,
+    lineage_after,
+    read_base,
+    settle,
+)
 from snapshot._formats.native.manifest import Manifest, encode_manifest
 from snapshot._formats.native.part import PartWriter, compresses
 from snapshot._model.columns import Column
@@ -13,7 +19,7 @@ from snapshot._model.join import join
 from snapshot._model.mismatch import Mismatch
 from snapshot._model.types import Node, Unknown
 from snapshot._proto import native_pb2
-from snapshot._storage import Folder, Lock
+from snapshot._storage import Folder
 from snapshot.errors import SnapshotError
 
 _CHECKPOINT_SECONDS = 30
@@ -33,29 +39,34 @@ class JobSink(Sink):
         self._options = options
         self._key = options.resume if isinstance(options.resume, str) else ""
         self._held = ExitStack()
+        self._made_folder = folder.stat() is None
+        self._run_id = ""  # of the run that we started; a resumed one is never dropped
+        self._is_blank = self._may_be_committed = False
         self.checkpoint_seconds = (
             _CHECKPOINT_SECONDS if folder.can_reopen else _SEALING_CHECKPOINT_SECONDS
         )
         try:
             folder.make()
             self._held.enter_context(folder.lock(runs.WRITER_LOCK_NAME))
+            self._held.callback(self._drop_if_blank)
             self._start()
         except BaseException:
-            self.abandon()
+            self.discard()
             raise
 
     def _start(self) -> None:
         folder, options = self._folder, self._options
         base = read_base(folder, options.mode)
         if options.resume and base is not None and self._key in base.jobs:
+            settle(folder, base)
             self.is_done, self.num_resumed, self.existing = True, base.jobs[self._key], base.root
             return
         lineage = lineage_after(folder, base, options.mode)
         work = self._claim_interrupted(base) if options.resume else None
         if work is None:
             work = Manifest(runs.new_run_id(), runs.now_microseconds(), Unknown())
-            folder.child(work.run_id).make()
-            self._held.enter_context(self._lock_run(work.run_id))
+            self._run_id, self._is_blank = work.run_id, base is not None
+            self._held.enter_context(runs.lock_run(folder, work.run_id))
         self.num_resumed, self.existing = work.num_records, work.root
         if base is not None and options.mode == "append":
             try:
@@ -80,22 +91,23 @@ class JobSink(Sink):
 
     def _claim_interrupted(self, base: Manifest | None) -> Manifest | None:
         """The latest checkpoint of this very job, with its run locked against `gc`."""
-        ours = [
-            checkpoint
-            for checkpoint in runs.read_checkpoints(self._folder, base)
-            if self._key in checkpoint.jobs and checkpoint.lineage.mode == self._options.mode
-        ]
-        if not ours:
+        ours = filter(self._is_same_job, runs.read_checkpoints(self._folder, base))
+        work = max(ours, key=lambda checkpoint: checkpoint.creation_timestamp, default=None)
+        if work is None:
             return None
-        work = max(ours, key=lambda checkpoint: checkpoint.creation_timestamp)
-        self._held.enter_context(self._lock_run(work.run_id))
+        self._held.enter_context(runs.lock_run(self._folder, work.run_id))
         was_collected = self._folder.stat(f"{work.run_id}/{runs.CHECKPOINT_NAME}") is None
         return None if was_collected else work
 
-    def _lock_run(self, run_id: str) -> Lock:
-        return self._folder.child(run_id).lock(runs.RUN_LOCK_NAME, shared=True, wait=True)
+    def _is_same_job(self, checkpoint: Manifest) -> bool:
+        return (
+            self._key in checkpoint.jobs
+            and checkpoint.lineage.mode == self._options.mode
+            and self._options.graph_hash in ("", checkpoint.graph_hash)
+        )
 
     def write(self, node: Node, column: Column) -> None:
+        self._is_blank = False
         self._part.write(node, column)
 
     def drain(self) -> None:
@@ -113,9 +125,35 @@ class JobSink(Sink):
         # A job without a key can only be asked about as the one that created the snapshot.
         if self._key or self._options.mode == "create":
             work = replace(work, jobs={self._key: work.num_records})
+        self._may_be_committed = True
         commit(self._folder, work, self._options.mode)
         self.abandon()
 
     def abandon(self) -> None:
         with suppress(SnapshotError):
             self._held.close()
+
+    def discard(self) -> None:
+        self.abandon()
+        with suppress(SnapshotError):
+            if self._run_id:
+                with self._folder.lock(runs.WRITER_LOCK_NAME):
+                    self._drop_run()
+            if self._made_folder:
+                runs.remove_if_empty(self._folder)
+
+    def _drop_if_blank(self) -> None:
+        """An append or overwrite whose first records are refused leaves no trace."""
+        if self._is_blank:
+            self._drop_run()
+
+    def _drop_run(self) -> None:
+        """Remove our run. The caller holds the writer's lock, and no longer the run's."""
+        if self._may_be_committed:
+            return
+        run, base = self._folder.child(self._run_id), read_base(self._folder, "overwrite")
+        files = list(filter(runs.is_run_file, run.entries()))
+        # Another writer may have resumed and finished it since we let go.
+        if not any(map(runs.is_commit_file, files)) and (base and base.run_id) != self._run_id:
+            runs.remove_files(run, {file.name for file in files} - {runs.RUN_LOCK_NAME})
+            runs.remove_if_empty(run)

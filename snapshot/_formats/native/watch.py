@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import count
+from math import inf
 
 from snapshot._formats.native import runs
 from snapshot._formats.native.commit import combine
@@ -20,11 +21,17 @@ def read_so_far(folder: Folder, threads: int) -> Manifest:
     parent = "" if base is None else base.run_id
     started = [c for c in runs.read_checkpoints(folder, base) if c.lineage.parent_run_id == parent]
     if started:
-        checkpoint = max(started, key=lambda checkpoint: checkpoint.creation_timestamp)
+        checkpoint = max(started, key=lambda checkpoint: _last_active(folder, checkpoint))
         return combine(base, _extend(folder, checkpoint, threads))
     if base is None and (base := runs.read_committed(folder)) is None:
         raise runs.unfinalized(folder)
     return base
+
+
+def _last_active(folder: Folder, checkpoint: Manifest) -> tuple[float, int]:
+    """The run that started last need not be the one at work: an older one may have resumed."""
+    found = folder.stat(f"{checkpoint.run_id}/{runs.CHECKPOINT_NAME}")
+    return inf if found is None else found.modified, checkpoint.creation_timestamp
 
 
 def _extend(folder: Folder, checkpoint: Manifest, threads: int) -> Manifest:

@@ -1,0 +1,139 @@
+"""Committing a run that was written as parts, and clearing away one that never will be."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+from snapshot._formats.base import SinkOptions
+from snapshot._formats.native import runs
+from snapshot._formats.native.commit import commit, read_base
+from snapshot._formats.native.manifest import Manifest, ShardEntry
+from snapshot._formats.native.receipts import Part, missing_shard
+from snapshot._model.join import join
+from snapshot._model.mismatch import Mismatch
+from snapshot._model.types import Node, Unknown, check_limits
+from snapshot._storage import Folder
+from snapshot._text import quote
+from snapshot.errors import (
+    CorruptError,
+    ExistsError,
+    SchemaError,
+    StorageError,
+    UnfinalizedError,
+)
+
+
+def in_order(parts: Collection[Part], num_parts: int | None) -> list[Part]:
+    """Sorted by index, provided that they are of one run and each index is there once."""
+    ordered = sorted(parts, key=lambda part: part.index)
+    for before, after in pairwise(ordered):
+        if before.run != after.run:
+            raise ValueError(f"the parts are of two runs, {before.run!r} and {after.run!r}")
+        if before.index == after.index:
+            raise ValueError(f"part {after.index} is given twice; keep one receipt for each index")
+    if num_parts is not None and ordered[-1].index >= num_parts:
+        raise ValueError(f"there is a part {ordered[-1].index}, but num_parts is {num_parts}")
+    gap = next((n for n, part in enumerate(ordered) if part.index != n), len(ordered))
+    if gap < (num_parts or len(ordered)):
+        raise ValueError(f"part {gap} is missing; parts are numbered from 0, without gaps")
+    return ordered
+
+
+def check_none_follow(folder: Folder, last: Part) -> None:
+    """Receipts cannot show that the last ones are missing, but the run's folder may."""
+    for entry in filter(runs.is_shard_file, folder.child(last.run).entries()):
+        if (index := runs.parse_shard_name(entry.name)[0]) > last.index:
+            reason = (
+                f"part {index} is missing: it was started, but its receipt is not given; "
+                f"to commit without it, pass num_parts={last.index + 1}"
+            )
+            raise UnfinalizedError(reason, file=folder.path_of(f"{last.run}/{entry.name}"))
+
+
+def join_part(root: Node, part: Part) -> Node:
+    try:
+        return join(root, part._work.root)
+    except Mismatch as mismatch:
+        reason = f"part {part.index} does not fit the other records: {mismatch.to_error()}"
+        raise SchemaError(f"{reason}; give every part the same schema=") from None
+
+
+def shards_of_run(manifest: Manifest | None, run: str) -> tuple[ShardEntry, ...] | None:
+    """What the run adds to the snapshot; None if it is not in it."""
+    if manifest is None:
+        return None
+    shards = tuple(shard for shard in manifest.shards if shard.name.startswith(f"{run}/"))
+    return shards if shards or manifest.run_id == run else None
+
+
+def commit_parts(folder: Folder, parts: Sequence[Part], options: SinkOptions) -> Manifest:
+    """Publish parts, and return the run's work. The caller holds the writer's and the run's lock.
+
+    Doing it again changes nothing, so a caller who lost the outcome can simply retry.
+    """
+    root: Node = Unknown()
+    for part in parts:
+        root = join_part(root, part)
+    check_limits(root)
+    work = replace(
+        parts[0]._work,
+        creation_timestamp=min(part._work.creation_timestamp for part in parts),
+        root=root,
+        shards=tuple(shard for part in parts for shard in part._work.shards),
+        graph_hash=options.graph_hash,
+        attrs=options.attrs,
+    )
+    _check_present(folder, parts)
+    if not _is_committed(folder, work, options.mode):
+        commit(folder, work, options.mode)
+    return work
+
+
+def _check_present(folder: Folder, parts: Sequence[Part]) -> None:
+    """One listing, whatever the size: workers' own checks cannot show that we see their files."""
+    run = parts[0].run
+    sizes = {f"{run}/{entry.name}": entry.size for entry in folder.child(run).entries()}
+    for part in parts:
+        for shard in part._work.shards:
+            if shard.name not in sizes:
+                raise missing_shard(folder, part, shard)
+            if sizes[shard.name] != shard.size_bytes:
+                reason = f"part {part.index} is damaged: the shard's size is not its receipt's"
+                raise CorruptError(reason, file=folder.path_of(shard.name), offset=0)
+
+
+def _is_committed(folder: Folder, work: Manifest, mode: str) -> bool:
+    if mode == "overwrite":
+        return False
+    base = read_base(folder, mode)
+    live = shards_of_run(base, work.run_id)
+    if base is None or live is None:
+        return False
+    if mode == "create":
+        return base.shards == work.shards
+    if live != work.shards:
+        reason = f"run {quote(work.run_id)} is already committed, with other parts"
+        raise ExistsError(f"{reason}; give each append a run of its own", file=folder.path)
+    return True
+
+
+def remove_losers(folder: Folder, work: Manifest) -> None:
+    """Remove the shards that killed attempts left in a run that has just been committed."""
+    run, listed = folder.child(work.run_id), {shard.name for shard in work.shards}
+    with suppress(StorageError):  # the commit stands, and `gc` can finish this
+        for entry in filter(runs.is_shard_file, run.entries()):
+            if f"{work.run_id}/{entry.name}" not in listed:
+                run.remove(entry.name)
+
+
+def discard_run(folder: Folder, run: str) -> None:
+    """Remove a run unless it was ever committed. The caller makes sure that nobody will."""
+    entries = folder.child(run).entries()
+    if any(map(runs.is_commit_file, entries)):
+        return
+    if shards_of_run(runs.read_committed(folder), run) is not None:
+        return
+    own = [entry.name for entry in entries if runs.is_run_file(entry) and not entry.is_link]
+    runs.remove_files(folder.child(run), own)
+    runs.remove_if_empty(folder.child(run))

@@ -1,0 +1,73 @@
+"""A run whose driver stays with it from the first part to the commit."""
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Self
+
+from snapshot._formats.base import SinkOptions
+from snapshot._formats.native import assembly, runs
+from snapshot._formats.native.commit import already_exists, check_destination, read_base
+from snapshot._formats.native.receipts import Part
+from snapshot._jobs.build.task import Destination
+from snapshot._jobs.parts import PartOptions
+from snapshot._storage import Folder
+from snapshot.errors import SnapshotError
+
+# Tells the runs that builds may collect from those that callers named.
+BUILD_RUN = re.compile(r"build-[0-9]{8}T[0-9]{6}-[0-9a-f]{8}")
+
+
+def new_build_run() -> str:
+    return f"build-{runs.new_run_id()}"
+
+
+class Target:
+    """Holds the writer's lock, so that hours of work never end in a refused commit.
+
+    Leaving the `with` block before a commit removes the run, unless `keep` is set.
+    """
+
+    def __init__(self, folder: Folder, options: SinkOptions, *, keep: bool = False) -> None:
+        check_destination(folder, options.mode)
+        self._folder = folder
+        self._options = options
+        self._keep = keep
+        with ExitStack() as held:
+            if folder.stat() is None:
+                held.callback(runs.remove_if_empty, folder)
+            folder.make()
+            held.enter_context(folder.lock(runs.WRITER_LOCK_NAME))
+            self._base = read_base(folder, options.mode)
+            self._held = held.pop_all()
+
+    def count_committed(self, run: str) -> int | None:
+        """The run's number of records, if a driver committed it and died before it could say so."""
+        shards = assembly.shards_of_run(self._base, run)
+        return None if shards is None else sum(shard.num_records for shard in shards)
+
+    def start(self, run: str, options: PartOptions, *, verify: bool) -> Destination:
+        base, mode = self._base, self._options.mode
+        if base is not None and mode == "create":
+            raise already_exists(self._folder)
+        self._held.callback(self._discard, run)
+        self._held.enter_context(runs.lock_run(self._folder, run))
+        existing = base.root if base is not None and mode == "append" else None
+        return Destination(self._folder, run, options, existing, verify)
+
+    def commit(self, parts: Sequence[Part]) -> int:
+        self._keep = True  # a commit that raises may still take effect
+        work = assembly.commit_parts(self._folder, parts, self._options)
+        assembly.remove_losers(self._folder, work)
+        return work.num_records
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def _discard(self, run: str) -> None:
+        if not self._keep:
+            with suppress(SnapshotError):  # the error that brought us here matters more
+                assembly.discard_run(self._folder, run)

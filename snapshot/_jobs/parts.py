@@ -1,0 +1,165 @@
+"""Writing a snapshot from many processes: each seals a part, and one commit publishes them."""
+
+import operator
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from snapshot._api.schemas import schema_bounds
+from snapshot._api.writer import Writer, check_records, plain_attrs
+from snapshot._formats.base import DEFAULT_SHARD_BYTES, SinkOptions
+from snapshot._formats.native import assembly, runs
+from snapshot._formats.native.commit import check_destination
+from snapshot._formats.native.part import compresses
+from snapshot._formats.native.receipts import Part, PartSink, check_parts, check_run_name
+from snapshot._model.types import Node
+from snapshot._storage import Folder, Location, locate
+from snapshot._text import quote
+from snapshot._threads import resolve_threads
+
+__all__ = ["Part", "commit", "write_part"]
+
+
+def write_part(
+    path: Location,
+    records: Any,
+    *,
+    run: str,
+    index: int,
+    schema: Any = None,
+    compression: str = "auto",
+    max_batch_bytes: int | None = None,
+    max_shard_bytes: int = DEFAULT_SHARD_BYTES,
+    threads: int | None = None,
+    filesystem: Any = None,
+) -> Part:
+    """Seal one part of a snapshot, and return its receipt. Readers see nothing until `commit`.
+
+    A part may be written any number of times, even at once: only the attempt whose receipt is
+    committed counts.
+
+    Args:
+        path: The snapshot's folder, or a URL.
+        records: Anything that `write` accepts.
+        run: A name that all the parts of one commit share.
+        index: The part's place in the snapshot, counted from 0.
+
+    The other options are those of `Writer`.
+    """
+    check_records(records)
+    check_run_name(run)
+    index = whole_number("index", index)
+    options = PartOptions.checked(schema, compression, max_batch_bytes, max_shard_bytes, threads)
+    folder = locate(path, filesystem)
+    # The check lists the whole run, which each of many thousand parts should not do again.
+    if index == 0 or folder.stat(run) is None:
+        check_destination(folder, "create")
+    with runs.lock_run(folder, run):
+        sink = options.open_sink(folder, run, index)
+        with options.open_writer(sink) as writer:
+            writer._write_all(records)
+    return sink.part
+
+
+def commit(
+    path: Location,
+    parts: Iterable[Part],
+    *,
+    mode: Literal["create", "append", "overwrite"] = "create",
+    num_parts: int | None = None,
+    verify: bool = True,
+    graph_hash: str = "",
+    attrs: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    filesystem: Any = None,
+) -> int:
+    """Publish a run's parts in the order of their indices, and return their number of records.
+
+    It happens in one step and copies no data. A missing, damaged or repeated part blocks it, and
+    leaves the others for another try. Committing the same parts again adds nothing.
+
+    Args:
+        path: The snapshot's folder, or a URL.
+        parts: One receipt for each index from 0, in any order.
+        num_parts: How many parts there must be. Without it, a missing last part is noticed only
+            if it got as far as creating a file.
+        verify: Read every byte of the parts. False checks only each shard's size and index.
+
+    The other options are those of `Writer`.
+    """
+    receipts = list(parts)
+    for part in receipts:
+        if not isinstance(part, Part):
+            raise TypeError(f"parts are what write_part or Part.from_text gave, not {quote(part)}")
+    if not receipts:
+        raise ValueError("there are no parts to commit")
+    if num_parts is not None:
+        num_parts = whole_number("num_parts", num_parts, least=1)
+    ordered = assembly.in_order(receipts, num_parts)
+    options, threads = commit_options(mode, graph_hash, attrs), resolve_threads(threads)
+    folder = locate(path, filesystem)
+    check_destination(folder, mode)
+    if folder.stat(ordered[0].run) is None:  # say so before creating anything at a wrong path
+        check_parts(folder, ordered, verify=False, threads=1)
+    with runs.lock_run(folder, ordered[0].run):
+        if num_parts is None:
+            assembly.check_none_follow(folder, ordered[-1])
+        check_parts(folder, ordered, verify=verify, threads=threads)
+        with folder.lock(runs.WRITER_LOCK_NAME):
+            return assembly.commit_parts(folder, ordered, options).num_records
+
+
+@dataclass(frozen=True)
+class PartOptions:
+    """How the parts of a run are written."""
+
+    schema: Any
+    max_batch_bytes: int | None
+    sink: SinkOptions
+
+    @classmethod
+    def checked(
+        cls,
+        schema: Any,
+        compression: str,
+        max_batch_bytes: int | None,
+        max_shard_bytes: int,
+        threads: int | None,
+    ) -> Self:
+        schema_bounds(schema)
+        compresses(_text("compression", compression))
+        if max_batch_bytes is not None:
+            max_batch_bytes = whole_number("max_batch_bytes", max_batch_bytes, least=1)
+        sink = SinkOptions(
+            compression=compression,
+            threads=resolve_threads(threads),
+            max_shard_bytes=whole_number("max_shard_bytes", max_shard_bytes, least=1),
+        )
+        return cls(schema, max_batch_bytes, sink)
+
+    def open_sink(self, folder: Folder, run: str, index: int) -> PartSink:
+        return PartSink(folder, run, index, self.sink)
+
+    def open_writer(self, sink: PartSink, existing: Node | None = None) -> Writer:
+        """`existing` is the type of the records that the part will be appended to."""
+        sink.existing = existing
+        return Writer._on(sink, self.schema, self.max_batch_bytes)
+
+
+def commit_options(mode: str, graph_hash: str, attrs: Mapping[str, Any] | None) -> SinkOptions:
+    return SinkOptions(mode, graph_hash=_text("graph_hash", graph_hash), attrs=plain_attrs(attrs))
+
+
+def whole_number(name: str, value: Any, *, least: int = 0, most: int = (1 << 63) - 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} is an integer, not {quote(value)}")
+    if not least <= value <= most:
+        limit = f"at least {least}" if value < least else f"at most {most}"
+        raise ValueError(f"{name} must be {limit}, not {quote(value)}")
+    return operator.index(value)
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} is a str, not {quote(value)}")
+    return value

@@ -120,6 +120,13 @@ def test_each_damaged_file_is_reported_with_its_place(tmp_path):
     assert salvaged(tmp_path)[0] == [(1,), (3,), (4,)]
 
 
+def test_salvage_keeps_the_order_of_reading(tmp_path):
+    make_folder(tmp_path, [integers(0, 3, 6), integers(1, 4, 7)[:-1], integers(2, 5, 8)])
+    records, (problem,) = salvaged(tmp_path)
+    assert records == [(n,) for n in (0, 1, 2, 3, 4, 5, 6, 8)]
+    assert "after the file's first 2 records is lost" in problem.message
+
+
 def test_an_incomplete_last_element(tmp_path):
     make_folder(tmp_path, [integers(1, 2, 3)], [DT_INT64] * 2, PAIR)
     assert_refused(tmp_path, "only 1 of its 2 parts")

@@ -12,7 +12,15 @@ from snapshot import Field, Schema, errors
 from snapshot._formats.tensorflow import interleave, shards
 from snapshot._proto.tensor_pb2 import DT_FLOAT, DT_INT32, DT_INT64, DT_STRING, DT_UINT8, DT_VARIANT
 from tests.support import assert_same, contents
-from tests.tensorflow.build import COMPRESS, frame, integers, make_folder, tensor, tensor_spec
+from tests.tensorflow.build import (
+    COMPRESS,
+    frame,
+    integers,
+    make_folder,
+    snappy_stream,
+    tensor,
+    tensor_spec,
+)
 
 SCALAR = tensor_spec(DT_INT64)
 
@@ -50,6 +58,12 @@ def test_every_way_of_reading_gives_the_interleaved_order(tmp_path, monkeypatch,
         assert_same(snap.take(indices), expected[indices])
         assert snap.to_arrow().column(0).to_pylist() == expected.tolist()
     assert contents(tmp_path) == before
+
+
+def test_random_access_passes_over_snappy_blocks(tmp_path):
+    make_folder(tmp_path, [snappy_stream(integers(*range(200)), 77)], spec=SCALAR)
+    snap = snapshot.open(tmp_path)
+    assert [snap[i] for i in (100, 199, 3, 150, 149)] == [100, 199, 3, 150, 149]
 
 
 @pytest.mark.parametrize("codec", COMPRESS)

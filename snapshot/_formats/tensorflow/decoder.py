@@ -35,7 +35,7 @@ class Decoder:
         self._layout = layout
         self._spec = spec
         self._selection = selection
-        self._stored, self._node = project(spec.root, selection), project(root, selection)
+        self._stored, self.node = project(spec.root, selection), project(root, selection)
         first = len(layout.codes) - len(spec.components)  # 1 if positions are dropped
         self._numbers = {path: number for number, path in enumerate(spec.components, first)}
         for path, reason in undecodable(spec, selection).items():
@@ -48,21 +48,22 @@ class Decoder:
         except _Fault as fault:
             raise fault.error from None
 
-    def decode_sound(self, block: Block) -> tuple[Column | None, SnapshotError | None]:
-        """The records before the first bad one, if there are any, and what is wrong with that."""
+    def sound_part(self, block: Block) -> tuple[Block, SnapshotError | None]:
+        """The records before the first that does not decode, and what is wrong with that one."""
         error = None
         while len(block):
             try:
-                return self._decode(block), error
+                self._decode(block)
+                break
             except _Fault as fault:
                 block, error = block[: fault.row], fault.error
-        return None, error
+        return block, error
 
     def _decode(self, block: Block) -> Column:
         reader = DenseReader(_MAX_PADDING_BYTES)
         column = self._column(block, self._spec.root, self._selection, (), reader)
         try:
-            return conform(column, self._stored, self._node)
+            return conform(column, self._stored, self.node)
         except Mismatch as mismatch:
             raise self._fault(block, mismatch, SchemaError) from None
 

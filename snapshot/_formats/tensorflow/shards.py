@@ -18,6 +18,13 @@ _ALL_WINDOWS_BYTES = 16 << 20
 _MIN_WINDOW_BYTES = 4 << 10
 
 
+def share_out(layout: Layout, cycle_length: int | None) -> tuple[int, int]:
+    """How many shards are read side by side, and the window of each."""
+    slots = 1 if layout.kind is Kind.LEGACY else cycle_length or len(layout.shards)
+    slots = max(min(slots, len(layout.shards)), 1)
+    return slots, min(max(_ALL_WINDOWS_BYTES // slots, _MIN_WINDOW_BYTES), BLOCK_BYTES)
+
+
 def check_file_count(layout: Layout, number: int, count: int) -> None:
     if count < (claimed := layout.files[number].num_records or 0):
         reason = f"the chunk holds {count} records, but its name claims {claimed}"
@@ -54,11 +61,8 @@ class Reading:
                 task = _read_ahead(blocks, threads)
 
     def _blocks(self, skipped: int) -> Iterator[Block]:
-        shards = self.layout.shards
-        slots = 1 if self.layout.kind is Kind.LEGACY else self.cycle_length or len(shards)
-        slots = max(min(slots, len(shards)), 1)
-        window = min(max(_ALL_WINDOWS_BYTES // slots, _MIN_WINDOW_BYTES), BLOCK_BYTES)
-        readers = [_ShardReader(self, shard, window) for shard in shards]
+        slots, window = share_out(self.layout, self.cycle_length)
+        readers = [_ShardReader(self, shard, window) for shard in self.layout.shards]
         for block in interleave((reader.read for reader in readers), slots):
             if skipped < len(block):
                 yield block[skipped:]

@@ -25,6 +25,7 @@ _MAX_STEP_BYTES = 1 << 20
 # ISA-L inflates three times as fast as zlib, but with twice the state, which tells where
 # thousands of files are read side by side, each through a small window.
 _MIN_ISAL_WINDOW_BYTES = 64 << 10
+_SNAPPY_OPENING_BYTES = 9  # a block's stored size, and its expanded size as a varint
 _NOTHING = np.empty(0, np.uint8)
 
 
@@ -68,6 +69,11 @@ class Stream(ABC):
         self.is_cut = False  # whether the damage is only that the file ends too soon
         self._file = file
         self._size = size
+
+    @property
+    def position(self) -> int:
+        """How far into the file the reads have come."""
+        return self.offset
 
     @abstractmethod
     def read(self, size: int) -> Array: ...
@@ -180,6 +186,10 @@ class _Deflate(_Compressed):
         self._suspect_from: int | None = None
         self._restart()
 
+    @property
+    def position(self) -> int:
+        return self._input_end - len(self._input)
+
     def _restart(self) -> None:
         self._inflater: Any = None
         self._input = memoryview(b"")
@@ -198,8 +208,7 @@ class _Deflate(_Compressed):
             if not self._input:
                 return None
             self._inflater = self._library.decompressobj(31 if self._codec is Codec.GZIP else 15)
-        position = self._input_end - len(self._input)
-        fed = self._input
+        position, fed = self.position, self._input
         if self._suspect_from is not None:
             fed = fed[: max(self._suspect_from - position, 1)]
         if self._produced < self.offset:
@@ -237,6 +246,10 @@ class _Snappy(_Compressed):
         self._block = 0
         self._input, self._input_start = memoryview(b""), 0
 
+    @property
+    def position(self) -> int:
+        return self._positions[self._block]
+
     def _approach(self, offset: int) -> None:
         self._block = bisect_right(self._offsets, offset) - 1
         self._produced = self._offsets[self._block]
@@ -252,25 +265,29 @@ class _Snappy(_Compressed):
     def _read_input(self, position: int, size: int, wanted: int) -> memoryview:
         start = position - self._input_start
         if start < 0 or start + size > len(self._input):
-            ahead = min(max(size + 4, wanted), self._size - position)
+            ahead = min(max(size + _SNAPPY_OPENING_BYTES, wanted), self._size - position)
             self._input, self._input_start, start = self._file.read(position, ahead), position, 0
         return self._input[start : start + size]
 
     def _produce(self, wanted: int) -> Array | None:
-        position = self._positions[self._block]
-        if position == self._size:
+        if (position := self.position) == self._size:
             return None
-        size = int.from_bytes(self._read_input(position, 4, wanted), "big")
+        opening = self._read_input(position, _SNAPPY_OPENING_BYTES, wanted)
+        size = int.from_bytes(opening[:4], "big")
         if position + 4 + size > self._size:
             self._fail("the file ends inside a snappy block", position, is_cut=True)
             return None
         try:
-            chunk = expand_snappy(self._read_input(position + 4, size, wanted))
-        except ValueError as error:
-            self._fail(str(error), position)
+            expanded, chunk = read_varint(opening, 4)[0], _NOTHING
+            is_passed_over = self._produced + expanded < self.offset
+            if not is_passed_over:
+                chunk = expand_snappy(self._read_input(position + 4, size, wanted))
+        except ValueError:
+            self._fail("a snappy block is damaged", position)
             return None
         self._block += 1
         if self._block == len(self._offsets):
-            self._offsets.append(self._produced + len(chunk))
+            self._offsets.append(self._produced + expanded)
             self._positions.append(position + 4 + size)
+        self._produced += expanded * is_passed_over
         return chunk

@@ -1,5 +1,7 @@
 """`snapshot recover`."""
 
+from typing import Any
+
 import click
 
 from snapshot._cli.failures import BAD_DATA
@@ -15,15 +17,16 @@ _MAX_SHOWN = 20
 @click.argument("target")
 @click.option("--run", metavar="RUN", help="Recover this run, such as an unfinished one.")
 @click.option("--compression", metavar="CODEC", default="auto", help="For TARGET: zstd or none.")
+@click.option(
+    "--mode",
+    type=click.Choice(["create", "overwrite", "append"]),
+    default="create",
+    help="What to do about an existing TARGET. The default, create, refuses it.",
+)
 @json_option
 @click.pass_context
 def recover(
-    context: click.Context,
-    source: str,
-    target: str,
-    run: str | None,
-    compression: str,
-    as_json: bool,
+    context: click.Context, source: str, target: str, as_json: bool, **options: Any
 ) -> None:
     """Save what is left of a damaged snapshot.
 
@@ -36,7 +39,7 @@ def recover(
       snapshot recover train train_saved --run 20250301T120000-5f3a9c1e
     """
     with progress_bar("Recovering") as progress:
-        result = job.recover(source, target, run=run, compression=compression, progress=progress)
+        result = job.recover(source, target, progress=progress, **options)
     if as_json:
         fields = ("severity", "message", "file", "offset", "records")
         problems = [{name: getattr(p, name) for name in fields} for p in result.problems]

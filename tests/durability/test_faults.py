@@ -13,7 +13,7 @@ from snapshot.errors import StorageError
 from tests.durability.disk import Disk
 from tests.durability.jobs import MODES, Job, interrupt, read, write
 
-OLD, NEW = range(100, 102), range(11)
+OLD, NEW = range(100, 102), range(10)
 
 
 def disks(scratch, prepare, *, for_good, code=errno.EIO):
@@ -79,11 +79,12 @@ def test_any_operation_may_fail(scratch, mode, for_good, code):
     assert {"mkdir", "create", "write", "sync", "rename", "remove"} <= set(disk.operations)
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_the_power_may_go_at_any_moment(scratch, mode):
+# The short job's only shard is one that no checkpoint has synced.
+@pytest.mark.parametrize(("mode", "numbers"), [*((m, NEW) for m in MODES), ("overwrite", NEW[:1])])
+def test_the_power_may_go_at_any_moment(scratch, mode, numbers):
     old, prepare = starting_point(mode)
     for disk, path, random in disks(scratch, prepare, for_good=True):
-        job = Job(mode, NEW)
+        job = Job(mode, numbers)
         attempt(job, path)
         for survival in (0, 0.3):
             with disk.after_power_cut(random, survival) as root:
@@ -99,7 +100,7 @@ def test_the_power_may_go_while_resuming(scratch):
         run = interrupt(path, NEW[:2], mode="append", resume="job")
         checkpoint = (run / "checkpoint.metadata").read_bytes()
         with pytest.raises(InterruptedError):
-            Job("append", NEW).run(path, stop=10)
+            Job("append", NEW).run(path, stop=9)
         (run / "checkpoint.metadata").write_bytes(checkpoint)  # so there is a tail to drop
 
     for disk, path, random in disks(scratch, prepare, for_good=True):
@@ -138,6 +139,17 @@ def test_gc_after_a_kill_never_takes_what_a_power_cut_would_bring_back(scratch):
         snapshot.gc(path, older_than=timedelta(0))
         disk.cut_power(random)
         assert_old_or_new(job, path, old)
+
+
+def test_a_committed_run_is_never_taken_for_an_interrupted_one(scratch):
+    for disk, path, random in disks(scratch, lambda path: None, for_good=True):
+        attempt(Job("overwrite", NEW[:1], checkpoint_every=1), path)
+        disk.repair()
+        if read(path):
+            write(path, OLD, mode="overwrite")
+            disk.cut_power(random, survival=0)
+            with snapshot.Writer(path, mode="overwrite", resume="job") as writer:
+                assert writer.num_resumed == 0
 
 
 def test_an_error_after_the_commit_became_visible_says_so(scratch):

@@ -7,6 +7,7 @@ import pytest
 
 import snapshot
 from snapshot._api import writer as writer_module
+from snapshot._storage.local import LocalFolder
 from snapshot.errors import CorruptError, ExistsError, LockedError, SchemaError, UnfinalizedError
 from tests.durability.jobs import (
     MODES,
@@ -226,6 +227,18 @@ def test_watching_follows_the_job_at_work_not_the_last_one_started(path):
     os.utime(abandoned / "checkpoint.metadata", (1e9, 1e9))
     with snapshot.Writer(path, mode="append", resume="a"):
         assert read(path, allow_unfinalized=True) == [0, 1, 10, 11, 12]
+
+
+def test_watching_a_run_that_gc_takes_meanwhile_finds_no_damage(path):
+    write(path, range(2))
+    interrupt(path, range(10, 13), mode="append")
+
+    class Collected(LocalFolder):
+        def open(self, name, **options):
+            snapshot.gc(path, older_than=timedelta(0))
+            return super().open(name, **options)
+
+    assert read(Collected(str(path)), allow_unfinalized=True) == [0, 1]
 
 
 @pytest.mark.parametrize("is_closed", [False, True])

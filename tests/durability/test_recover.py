@@ -380,7 +380,7 @@ def test_the_command(path, scratch, capsys):
     damage_record(last_run(path), 4)
     status, text = command(capsys, path, scratch / "b")
     assert (status, text.splitlines()[-1]) == (1, "Lost 3 records: 3 to 5")
-    status, text = command(capsys, path, scratch / "c", "--json")
+    status, text = command(capsys, path, scratch / "a", "--mode", "overwrite", "--json")
     report = json.loads(text)
     assert (status, report["num_records"], report["lost"]) == (1, 24, [{"start": 3, "stop": 6}])
     assert command(capsys, path, scratch / "d", "--run", "nope")[0] == 2

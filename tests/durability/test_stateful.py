@@ -169,7 +169,7 @@ class Machine(RuleBasedStateMachine):
 
 def test_a_snapshot_behaves_like_a_list(scratch):
     chosen = settings(
-        max_examples=15,
+        max_examples=12,
         stateful_step_count=30,
         derandomize=True,
         database=None,

@@ -17,15 +17,26 @@ from snapshot.errors import CorruptError, NotFoundError, SnapshotError
 
 def read_so_far(folder: Folder, threads: int) -> Manifest:
     """The snapshot as it would be if the run started since its last commit were to stop now."""
+    try:
+        return _look(folder, threads)
+    except CorruptError:
+        # A run that is collected or resumed while we look seems damaged, but only once.
+        return _look(folder, threads)
+
+
+def _look(folder: Folder, threads: int) -> Manifest:
     base = runs.read_committed(folder)
-    parent = "" if base is None else base.run_id
-    started = [c for c in runs.read_checkpoints(folder, base) if c.lineage.parent_run_id == parent]
-    if started:
-        checkpoint = max(started, key=lambda checkpoint: _last_active(folder, checkpoint))
+    if (checkpoint := _latest_checkpoint(folder, base)) is not None:
         return combine(base, _extend(folder, checkpoint, threads))
     if base is None and (base := runs.read_committed(folder)) is None:
         raise runs.unfinalized(folder)
     return base
+
+
+def _latest_checkpoint(folder: Folder, base: Manifest | None) -> Manifest | None:
+    parent = "" if base is None else base.run_id
+    started = [c for c in runs.read_checkpoints(folder, base) if c.lineage.parent_run_id == parent]
+    return max(started, key=lambda checkpoint: _last_active(folder, checkpoint), default=None)
 
 
 def _last_active(folder: Folder, checkpoint: Manifest) -> tuple[float, int]:

@@ -127,6 +127,7 @@ class FrameReader:
             if len(data) < size or offset + needed > stream.max_size:
                 self._end(lack if len(data) else None, offset)
                 return None
+            del data, frames
             size = max(needed + min(stream.window, needed), size * 5 // 4)
 
     def _examine(self, data: Array, offset: int) -> tuple[int, str]:

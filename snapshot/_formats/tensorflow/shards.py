@@ -16,6 +16,7 @@ from snapshot.errors import CorruptError
 # What the shards that are read side by side share, and the least that one of them gets.
 _ALL_WINDOWS_BYTES = 16 << 20
 _MIN_WINDOW_BYTES = 4 << 10
+_MAX_READ_AHEAD_BYTES = 16 << 20
 
 
 def share_out(layout: Layout, cycle_length: int | None) -> tuple[int, int]:
@@ -53,9 +54,11 @@ class Reading:
         pid, blocks = os.getpid(), self._blocks(start)
         task = _read_ahead(blocks, threads)
         while block := task():
-            task = _read_ahead(blocks, threads)
-            yield block
+            is_huge = len(block.data) > _MAX_READ_AHEAD_BYTES
+            task = _read_ahead(blocks, 1 if is_huge else threads)
             start += len(block)
+            yield block
+            del block  # or a huge record would outlive the reading of the next
             if pid != os.getpid():  # the thread that was reading ahead did not survive the fork
                 pid, blocks = os.getpid(), self._blocks(start)
                 task = _read_ahead(blocks, threads)
@@ -67,6 +70,7 @@ class Reading:
             if skipped < len(block):
                 yield block[skipped:]
             skipped = max(skipped - len(block), 0)
+            del block
         check_shard_counts(self.layout, [reader.count for reader in readers], self.stride)
 
 

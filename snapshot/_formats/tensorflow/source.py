@@ -141,6 +141,7 @@ class _TensorFlowSource(Source):
             block = block[: None if stop is None else stop - start]
             start += len(block)
             yield block
+            del block
 
     def _fetch_in_pieces(self, places: Array) -> Iterator[Block]:
         # Where the files cannot all stay open, each piece would decompress them anew.

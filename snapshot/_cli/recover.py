@@ -26,7 +26,7 @@ _MAX_SHOWN = 20
 @json_option
 @click.pass_context
 def recover(
-    context: click.Context, source: str, target: str, as_json: bool, **options: Any
+    context: click.Context, /, source: str, target: str, as_json: bool, **options: Any
 ) -> None:
     """Save what is left of a damaged snapshot.
 

@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass
 
 import snapshot
+from snapshot._storage import Lock
+from snapshot._storage.local import LocalFolder
 from snapshot.errors import NotFoundError, UnfinalizedError
 
 MODES = ["create", "append", "overwrite"]
@@ -67,6 +69,18 @@ def damage_record(run, number):
     digest = record(number)["digest"]
     (shard,) = [shard for shard in shards(run) if digest in shard.read_bytes()]
     flip(shard, shard.read_bytes().index(digest))
+
+
+class Store(LocalFolder):
+    """A local folder with the limits of an object store."""
+
+    can_lock = can_reopen = False
+
+    def child(self, name):
+        return Store(self.path_of(name))
+
+    def lock(self, name, **options):
+        return Lock()
 
 
 @dataclass

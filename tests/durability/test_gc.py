@@ -8,11 +8,11 @@ import pytest
 
 import snapshot
 from snapshot._cli import main
-from snapshot._storage import Lock
 from snapshot._storage.local import LocalFolder
 from snapshot.errors import CorruptError, NotFoundError, UnsupportedError
 from tests.durability.jobs import (
     SMALL,
+    Store,
     flip,
     interrupt,
     last_run,
@@ -189,15 +189,6 @@ def test_parts_await_their_commit_and_losing_attempts_go(path):
 
 
 def test_without_locks_only_overwritten_shards_go(littered):
-    class Store(LocalFolder):
-        can_lock = False
-
-        def child(self, name):
-            return Store(self.path_of(name))
-
-        def lock(self, name, **options):
-            return Lock()
-
     before = contents(littered)
     (first,) = [run for run in run_folders(littered) if list(run.glob("commit-00000001*"))]
     cleanup = snapshot.gc(Store(str(littered)), older_than=NOW)

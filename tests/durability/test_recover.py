@@ -16,6 +16,8 @@ from snapshot._storage import local
 from snapshot.errors import ExistsError, NotFoundError, StorageError
 from tests.durability.jobs import (
     SMALL,
+    Job,
+    Store,
     damage_record,
     flip,
     interrupt,
@@ -303,6 +305,19 @@ def test_a_job_that_cannot_resume_can_be_recovered(path, recover):
     saved, result = recover(run=run.name)
     assert result.lost == (range(9, 12), range(18, 24))
     assert saved == [*range(9), *range(12, 18)]
+
+
+def test_a_job_that_was_resumed_without_locks_is_followed_across_its_attempts(path, recover):
+    with pytest.raises(InterruptedError):
+        Job("create", range(27)).run(Store(str(path)), stop=17)
+    with snapshot.Writer(Store(str(path)), resume="job", **SMALL) as writer:
+        for number in range(17, 27):
+            writer.write(record(number))
+        writer.checkpoint()
+        assert recover()[0] == ALL
+    remove(path, "*.metadata")
+    saved, result = recover()
+    assert (saved, result.ok) == (ALL[:17], False)
 
 
 def write_part(path, index, numbers):

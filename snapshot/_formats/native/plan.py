@@ -48,7 +48,14 @@ class Plan:
             expected = part + 1
             # Attempts at one part are copies of each other, as far as each got.
             attempt = max(attempts, key=lambda a: sum(s.num_records for s in attempts[a].values()))
-            self._add_attempt(run, part, attempt, attempts[attempt])
+            if run.checkpoint is not None and run.checkpoint.shards:
+                # Only the attempt that reached the checkpoint is sure to go on where that ends.
+                last = run.checkpoint.shards[-1].name.partition("/")[2]
+                _, attempt, _ = runs.parse_shard_name(last)
+            elif run.lineage.mode and len(attempts) > 1:
+                reason = "the job was resumed, and nothing tells which of its other shards count"
+                self.report("error", reason, run.path)
+            self._add_attempt(run, part, attempt, attempts.get(attempt, {}))
         reason = "no list of this run's shards is left, so the loss of its last ones would not show"
         if run.has_checkpoint and not run.generations:
             reason = "this run was not finished"
@@ -69,7 +76,7 @@ class Plan:
             shard, entry = found.get(sequence), checkpointed.get(sequence)
             following = found.get(next_sequence)
             if entry is not None and entry.index_offset:
-                piece = Piece(name, entry.num_records, entry)
+                piece = Piece(entry.name, entry.num_records, entry)
             else:
                 known = max(shard.num_records if shard else 0, entry.num_records if entry else 0)
                 is_growing = next_sequence is None and run.checkpoint and not run.generations

@@ -1,5 +1,6 @@
 """One writer's job: a run of a single part that can be checkpointed, resumed and committed."""
 
+import secrets
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -81,6 +82,8 @@ class JobSink(Sink):
         )
         identity = native_pb2.ShardHeader(
             run_id=work.run_id,
+            # Without a lock, the writer that we resume from may still be at work.
+            attempt="" if folder.can_lock else secrets.token_hex(8),
             lineage=native_pb2.Lineage(**lineage._asdict()),
             creation_timestamp=work.creation_timestamp,
         )

@@ -40,38 +40,44 @@ def _connect(url: Url) -> tuple[Any, str] | str:
 
 
 def folder_in(filesystem: Any, path: str) -> Folder:
-    fsspec = sys.modules.get("fsspec")
-    if fsspec is not None and isinstance(filesystem, fsspec.AbstractFileSystem):
-        key = filesystem._strip_protocol(path)  # public, by fsspec's own account
-        return _folder(pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(filesystem)), key)
+    url = parse_url(path) if is_url(path) else None
+    if url is not None and url.credentials:
+        raise ValueError(f"{url}: with filesystem=, give the credentials to it and not in the URL")
+    if _is_fsspec(filesystem, "fsspec", "AbstractFileSystem"):
+        handler = pyarrow.fs.FSSpecHandler(filesystem)
+        return _folder(pyarrow.fs.PyFileSystem(handler), filesystem._strip_protocol(path))
     if not isinstance(filesystem, pyarrow.fs.FileSystem):
         kind = type(filesystem).__name__
         raise TypeError(f"filesystem must be one of pyarrow.fs or fsspec, not a {kind}")
-    if is_url(path):
-        url = parse_url(path)
-        if url.credentials or url.query or url.scheme not in _SCHEMES.get(filesystem.type_name, ()):
-            raise ValueError(f"{url}: with filesystem=, give a path in it rather than this URL")
-        path = url.host + url.path
-    return _folder(filesystem, path)
+    if url is None:
+        return _folder(filesystem, path)
+    if url.query or url.scheme not in _SCHEMES.get(filesystem.type_name, ()):
+        raise ValueError(f"{url}: with filesystem=, give a path in it rather than this URL")
+    return _folder(filesystem, url.host + url.path)
 
 
 def _folder(filesystem: Any, key: str, shown: str | None = None) -> Folder:
-    while isinstance(filesystem, pyarrow.fs.SubTreeFileSystem):
-        filesystem, key = filesystem.base_fs, posixpath.join(filesystem.base_path, key.lstrip("/"))
+    if isinstance(filesystem, pyarrow.fs.SubTreeFileSystem):
+        key = posixpath.join(filesystem.base_path, key.lstrip("/"))
+        return _folder(filesystem.base_fs, key, shown)
     handler = getattr(filesystem, "handler", None)
-    is_fsspec = isinstance(handler, pyarrow.fs.FSSpecHandler)
-    if filesystem.type_name == "local" or (is_fsspec and _is_fsspec_local(filesystem.handler.fs)):
+    inner = handler.fs if isinstance(handler, pyarrow.fs.FSSpecHandler) else None
+    if inner is not None and _is_fsspec(inner, "fsspec.implementations.arrow", "ArrowFSWrapper"):
+        return _folder(inner.fs, key, shown)
+    is_fsspec_local = _is_fsspec(inner, "fsspec.implementations.local", "LocalFileSystem")
+    if filesystem.type_name == "local" or is_fsspec_local:
         return LocalFolder(key)
     key = _without_last_slash(key)
     if shown is None:
         schemes = _SCHEMES.get(filesystem.type_name)
         shown = f"{schemes[0]}://{key}" if schemes else without_credentials(key)
-    store = FsspecStore(filesystem) if is_fsspec else Store(filesystem)
+    store = Store(filesystem) if inner is None else FsspecStore(filesystem)
     return RemoteFolder(store, key, _without_last_slash(shown))
 
 
-def _is_fsspec_local(filesystem: Any) -> bool:
-    return type(filesystem).__module__ == "fsspec.implementations.local"
+def _is_fsspec(filesystem: Any, module: str, kind: str) -> bool:
+    """An `isinstance` that does not import fsspec, which is optional."""
+    return isinstance(filesystem, getattr(sys.modules.get(module), kind, ()))
 
 
 def _without_last_slash(path: str) -> str:

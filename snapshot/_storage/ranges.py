@@ -1,6 +1,5 @@
 """Reading an object through ranged requests: few of them, and several at once."""
 
-import errno
 import os
 import secrets
 from bisect import bisect_right
@@ -143,7 +142,7 @@ class RemoteFile(File):
         try:
             count = self._handle.read_into(start, asked)
             if count != len(asked) or asked[stop - start :] == _CANARY:
-                raise OSError(errno.EIO, "the store sent fewer bytes than it was asked for")
+                raise ConnectionError("the store sent fewer bytes than it was asked for")
         except Exception:
             self._handle = self._open_again()  # or say what became of the object
             raise

@@ -6,6 +6,7 @@ import pickle
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import IO, Any, NamedTuple
 
@@ -15,6 +16,7 @@ from snapshot._storage.base import STAGING_MARK
 
 _CHUNK_BYTES = 8 << 20
 _MAX_UNSENT_BYTES = 64 << 20
+_FSSPEC_TIME_KEYS = ("mtime", "LastModified", "last_modified")
 _FSSPEC_VERSION_KEYS = ("ETag", "etag", "generation", "mtime")
 
 
@@ -114,7 +116,10 @@ class Store:
 
 
 class FsspecStore(Store):
-    """Reads go around fsspec's files, which fetch megabytes ahead, and around its listing cache."""
+    """Only changes go through pyarrow's handler.
+
+    Its reads would fetch megabytes ahead, and its listings may be stale and lack times.
+    """
 
     def _has_connections(self) -> bool:
         return True
@@ -125,12 +130,18 @@ class FsspecStore(Store):
         return filesystem
 
     def info(self, key: str) -> Any:
-        self._uncached()
-        return super().info(key)
+        try:
+            return _file_info(key, self._uncached().info(key))
+        except (FileNotFoundError, NotADirectoryError):
+            return pyarrow.fs.FileInfo(key, pyarrow.fs.FileType.NotFound)
 
     def children(self, key: str) -> Any:
-        self._uncached()
-        return super().children(key)
+        try:
+            listing = self._uncached().ls(key, detail=True)
+        except FileNotFoundError:
+            return []
+        inside = (details for details in listing if details["name"].strip("/") != key.strip("/"))
+        return [_file_info(details["name"], details) for details in inside]
 
     def open(self, key: str) -> Handle:
         filesystem = self._uncached()
@@ -144,6 +155,14 @@ class FsspecStore(Store):
             return len(data)
 
         return Handle(details["size"], list(map(details.get, _FSSPEC_VERSION_KEYS)), read_into)
+
+
+def _file_info(key: str, details: dict[str, Any]) -> Any:
+    if details["type"] == "directory":
+        return pyarrow.fs.FileInfo(key, pyarrow.fs.FileType.Directory)
+    times = map(details.get, _FSSPEC_TIME_KEYS)
+    modified = next((time for time in times if isinstance(time, int | float | datetime)), None)
+    return pyarrow.fs.FileInfo(key, pyarrow.fs.FileType.File, size=details["size"], mtime=modified)
 
 
 def _copy(source: IO[bytes], stream: Any) -> None:

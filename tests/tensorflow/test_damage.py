@@ -12,7 +12,7 @@ import snapshot
 from snapshot import Problem, errors
 from snapshot._formats import tensorflow
 from snapshot._model.decode import to_values
-from snapshot._proto.tensor_pb2 import DT_FLOAT, DT_INT64, DT_STRING
+from snapshot._proto.tensor_pb2 import DT_FLOAT, DT_INT64, DT_STRING, DT_VARIANT
 from snapshot._storage import locate
 from tests.tensorflow.build import (
     COMPRESS,
@@ -165,6 +165,13 @@ def test_missing_files(case, name, pattern, message):
     (lost,) = path.glob(pattern)
     shutil.rmtree(lost) if lost.is_dir() else lost.unlink()
     assert_refused(path, message)
+
+
+def test_row_splits_must_be_integers(tmp_path):
+    parts = [{"dtype": DT_FLOAT, "tensor_shape": {"dim": [{"size": 1}]}}] * 2
+    ragged = {"type_name": "RaggedTensorVariant", "tensors": parts}
+    make_folder(tmp_path, [frame(tensor(DT_VARIANT, variant_val=[ragged]))], [DT_VARIANT])
+    assert_refused(tmp_path, "row splits are not integers")
 
 
 def test_a_chunk_is_held_to_its_name(case):

@@ -14,7 +14,7 @@ from snapshot._model.dtypes import Array
 from snapshot._model.mismatch import Mismatch
 from snapshot._model.types import MAX_RANK, Field
 from snapshot._proto.tensor_bits_pb2 import TensorBits
-from snapshot._proto.tensor_pb2 import DT_INT32
+from snapshot._proto.tensor_pb2 import DT_INT32, DT_INT64
 from snapshot._text import quote
 
 RAGGED_NAME = "RaggedTensorVariant"
@@ -52,6 +52,10 @@ def read_variant(tensor: TensorBits, field: Field, reader: DenseReader) -> Array
     for item in variant_items(tensor):
         if item.type_name != expected or not item.tensors:
             raise Mismatch(f"expected a variant of type {expected!r}, got {quote(item.type_name)}")
+        is_position = len(items) % 3 != 1  # of a sparse tensor's three items, the second is values
+        positions = item.tensors[: int(is_position)] if field.sparse else item.tensors[:-1]
+        if any(part.dtype not in (DT_INT32, DT_INT64) for part in positions):
+            raise Mismatch("its indices or row splits are not integers")
         items.append([reader.read(part) for part in item.tensors])
     try:
         return (_sparse if field.sparse else _ragged)(items, shape_of(tensor), field)

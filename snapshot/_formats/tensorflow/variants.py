@@ -48,7 +48,7 @@ def infer_field(tensor: TensorBits) -> Field | str:
 
 def read_variant(tensor: TensorBits, field: Field, reader: DenseReader) -> Array | Ragged | Sparse:
     expected = SPARSE_NAME if field.sparse else RAGGED_NAME
-    items = []
+    items: list[list[Array]] = []
     for item in variant_items(tensor):
         if item.type_name != expected or not item.tensors:
             raise Mismatch(f"expected a variant of type {expected!r}, got {quote(item.type_name)}")

@@ -30,7 +30,7 @@ MAX_JSON_ITEMS = 1 << 20
 _MAX_TEXT_ITEMS = 1 << 12
 # A table's widths depend on all its rows, so more records than this are listed as they come.
 _MAX_TABLE_RECORDS = 10_000
-_MIN_VALUE_WIDTH = 40
+_MIN_VALUE_WIDTH = 30
 _EXTENT_WIDTH = 28
 
 
@@ -68,6 +68,8 @@ def head(path: str, count: int, columns: tuple[str, ...], as_json: bool, **readi
 
 def _print_records(view: View, count: int) -> None:
     paths = [path for path, _ in leaves(view.node)]
+    if not paths:
+        return
     if len(paths) > MAX_FIELDS:
         view = view.select(paths[:MAX_FIELDS])
     names = [format_path(path) for path in paths[:MAX_FIELDS]]

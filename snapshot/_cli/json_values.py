@@ -1,4 +1,4 @@
-"""Records as JSON values, spelled as `convert` spells them in JSON Lines."""
+"""Records as JSON values, with each field spelled as `convert` does in JSON Lines."""
 
 import base64
 from itertools import pairwise

@@ -1,5 +1,6 @@
 """What a field's sampled values look like: histograms, and the most common values."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -165,7 +166,9 @@ def _float_histogram(title: str, items: Array) -> Distribution:
     places = ((finite / 2 - low / 2) / half_span * MAX_BINS).astype(np.int64)
     counts = np.bincount(places.clip(0, MAX_BINS - 1), minlength=MAX_BINS).tolist()
     shares = (n / MAX_BINS for n in range(MAX_BINS + 1))
-    edges = [format_number(low * (1 - share) + high * share) for share in shares]
+    # Values that lie close together need more digits to tell the bins apart.
+    digits = min(4 + max(int(math.log10(max(-low, high) / half_span)), 0), 17)
+    edges = [format_number(low * (1 - share) + high * share, digits) for share in shares]
     bins = [(f"{edges[n]} to {edges[n + 1]}", count) for n, count in enumerate(counts)]
     return Histogram(title, edges[0], edges[-1], bins, note)
 

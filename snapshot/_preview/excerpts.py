@@ -5,7 +5,7 @@ A large tensor stands in its record as a `FlatTensor`; so does a long string, as
 
 import math
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import groupby, pairwise
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -71,12 +71,16 @@ def open_value(view: View, index: int, path: Path) -> FlatTensor | None:
 def first_records(view: View, count: int, max_items: int) -> Iterator[Any]:
     """Up to `count` records, in which no value of more than `max_items` is read if it need not."""
     if not view.source.can_seek:
-        pieces = view.scan(0, count)
-        small = chain.from_iterable(cut(piece, _PIECE_BYTES, _PIECE_RECORDS) for piece in pieces)
-        return chain.from_iterable(map(view.to_records, small))
+        yield from _read_records(view, 0, count)
+        return
     suspects = [path for path, node in leaves(view.node) if _may_be_large(node, max_items)]
-    indices = range(min(count, len(view.source)))
-    return (_read_record(view, index, suspects, max_items) for index in indices)
+    count = min(count, len(view.source))
+    for start in range(0, count, _PIECE_RECORDS):
+        indices = range(start, min(start + _PIECE_RECORDS, count))
+        opened = ((index, _open_large(view, index, suspects, max_items)) for index in indices)
+        for _, group in groupby(opened, key=lambda pair: list(pair[1])):
+            run = dict(group)
+            yield from _read_around(view, min(run), list(run.values()))
 
 
 def field_values(node: Node, record: Any) -> Iterator[Any]:
@@ -94,25 +98,36 @@ def _may_be_large(node: Node, max_items: int) -> bool:
     return is_string(node)
 
 
-def _read_record(view: View, index: int, suspects: list[Path], max_items: int) -> Any:
-    opened = ((path, open_value(view, index, path)) for path in suspects)
-    large = {path: value for path, value in opened if value and num_items(value) > max_items}
-    holders = {path[:depth] for path in large for depth in range(len(path))}
+def _read_records(view: View, start: int, stop: int) -> Iterator[Any]:
+    for piece in view.scan(start, stop):
+        for part in cut(piece, _PIECE_BYTES, _PIECE_RECORDS):
+            yield from view.to_records(part)
+
+
+def _open_large(view: View, index: int, paths: list[Path], max_items: int) -> dict[Path, Any]:
+    opened = ((path, open_value(view, index, path)) for path in paths)
+    return {path: value for path, value in opened if value and num_items(value) > max_items}
+
+
+def _read_around(view: View, start: int, large: list[dict[Path, Any]]) -> Iterator[Any]:
+    """Consecutive records, given each one's large values, which lie at the same paths in all."""
+    holders = {path[:depth] for path in large[0] for depth in range(len(path))}
 
     def small_parts(node: Node, path: Path) -> Iterator[Path]:
         if isinstance(node, Struct) and path in holders:
             for key, member in node.members.items():
                 yield from small_parts(member, (*path, key))
-        elif path not in large:
+        elif path not in large[0]:
             yield path
 
     parts = list(small_parts(view.node, ()))
-    found: dict[Path, Any] = dict(large)
-    if parts:
-        rest = view.select(parts)
-        (record,) = rest.to_records(rest.take(np.array([index], np.int64)))
-        found.update(zip(parts, _selected_values(record, select(parts)), strict=True))
-    return _assemble(view.node, (), found)
+    if not parts:
+        yield from (_assemble(view.node, (), found) for found in large)
+        return
+    selection, records = select(parts), _read_records(view.select(parts), start, start + len(large))
+    for found, record in zip(large, records, strict=True):
+        small = dict(zip(parts, _selected_values(record, selection), strict=True))
+        yield _assemble(view.node, (), found | small)
 
 
 def _selected_values(record: Any, selection: Selection) -> Iterator[Any]:

@@ -167,10 +167,10 @@ class _Report:
 
     def sampling_note(self) -> str:
         sample = self._sample
-        count = max((len(field.indices) for field in sample.fields), default=0)
+        count = max((len(field.values or ()) for field in sample.fields), default=0)
         if not count:
             return ""
-        if all(len(field.indices) == sample.num_records for field in sample.fields):
+        if all(len(field.values or ()) == sample.num_records for field in sample.fields):
             note = "Charts cover every record."
         elif sample.is_spread:
             note = f"Charts cover a sample of up to {format_count(count, 'record')}."
@@ -225,7 +225,7 @@ class _Report:
             return Markup()
         gallery, _ = self._galleries[field.path]
         images = (
-            draw_thumbnail(thumbnail, f"record {field.indices[position]:,}")
+            draw_thumbnail(thumbnail, f"record {self._sample.indices[position]:,}")
             for position, thumbnail in gallery.thumbnails.items()
         )
         caption = tag("figcaption", tag("b", "images"), " ", tag("span", gallery.note))

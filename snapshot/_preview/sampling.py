@@ -31,6 +31,8 @@ _MAX_SHOWN_ITEMS = 1 << 12
 _MAX_PLACES = 128
 _MAX_MEASURED_SHARDS = 8
 _MAX_INDEX_ENTRIES = 8192
+# Of whole records, so that the run at one place stays within a batch or two.
+_MAX_RUN_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,6 @@ class FieldSample:
 
     path: Path
     node: Node
-    indices: list[int]
     values: list[Any] | None
     first_values: list[Any] | None  # of the first records
 
@@ -48,6 +49,7 @@ class FieldSample:
 class Sample:
     num_records: int | None  # None where counting would take a pass over the data
     sizes: Sizes
+    indices: list[int]  # each field's values are those of a prefix of these records
     fields: list[FieldSample]
     is_spread: bool  # over the whole snapshot, as opposed to taken from its start
 
@@ -59,50 +61,47 @@ def take_sample(view: View, *, max_fields: int, num_first: int, max_bytes: int) 
     sizes = source.sizes(min(max(affordable // _MAX_PLACES, 1), _MAX_MEASURED_SHARDS))
     if not source.can_seek:
         return _sample_start(view, fields, sizes, num_first, max_bytes)
-    indices = _spread_indices(len(source), min(max(affordable, 1), _MAX_PLACES))
+    num_places = min(max(affordable, 1), _MAX_PLACES)
+    run = min(MAX_RECORDS // num_places, _MAX_RUN_BYTES // max(source.mean_record_bytes(), 1))
+    indices = _spread_indices(len(source), num_places, max(run, 1))
     field_bytes = min(max_bytes // max(len(fields), 1), _MAX_FIELD_BYTES)
-    samples = []
+    sampled = {}
     for path, node in fields:
         _, raw_bytes = sizes.fields.get(path_in_source(view.selection, path), (0, 0))
         mean_bytes = max(raw_bytes // max(len(source), 1), 1)
-        count = field_bytes // mean_bytes
         if mean_bytes >= _LARGE_VALUE_BYTES and (is_tensor(node) or is_string(node)):
-            chosen = indices[:_MAX_LARGE_VALUES]
-            values = [open_value(view, index, path) for index in chosen.tolist()]
-        elif count:
-            chosen = indices[:count]
-            values = _read_field(view.select([path]), chosen)
-        else:
-            samples.append(FieldSample(path, node, [], None, None))
-            continue
-        only = view.select([path])
-        first = first_records(only, num_first, _MAX_SHOWN_ITEMS)
-        samples.append(FieldSample(path, node, chosen.tolist(), values, _values_of(only, first)))
-    return Sample(len(source), sizes, samples, is_spread=True)
+            chosen = indices[:_MAX_LARGE_VALUES].tolist()
+            sampled[path] = [open_value(view, index, path) for index in chosen]
+        elif count := field_bytes // mean_bytes:
+            only = view.select([path])
+            (sampled[path],) = _by_field(only, only.to_records(only.take(indices[:count])))
+    first = {}
+    if sampled:
+        shown = view.select(list(sampled))
+        records = list(first_records(shown, num_first, _MAX_SHOWN_ITEMS))
+        first = dict(zip(sampled, _by_field(shown, records), strict=True))
+    samples = [FieldSample(path, node, sampled.get(path), first.get(path)) for path, node in fields]
+    return Sample(len(source), sizes, indices.tolist(), samples, is_spread=True)
 
 
-def _spread_indices(length: int, num_places: int) -> Array:
+def _spread_indices(length: int, num_places: int, run: int) -> Array:
     """Runs of records from all over, ordered so that every prefix is spread out too.
 
     The places are random, since evenly spaced ones could fall in step with the data.
     """
     rng = random.Random(0)
-    if length <= MAX_RECORDS:
+    if length <= num_places * run:
         return np.array(rng.sample(range(length), length), np.int64)
-    run, stratum = MAX_RECORDS // num_places, length // num_places
-    slack = max(stratum - run, 0) + 1
+    slack = length // num_places - run + 1
     starts = [place * length // num_places + rng.randrange(slack) for place in range(num_places)]
     rng.shuffle(starts)
     return (np.arange(run)[:, None] + starts).reshape(-1)
 
 
-def _read_field(only: View, indices: Array) -> list[Any]:
-    return _values_of(only, only.to_records(only.take(indices)))
-
-
-def _values_of(only: View, records: Any) -> list[Any]:
-    """The values of a view's one field."""
-    return [next(field_values(only.node, record)) for record in records]
+def _by_field(view: View, records: list[Any]) -> list[list[Any]]:
+    """Each field's values."""
+    rows = [list(field_values(view.node, record)) for record in records]
+    return [[row[position] for row in rows] for position, _ in enumerate(leaves(view.node))]
 
 
 def _sample_start(
@@ -123,9 +122,8 @@ def _sample_start(
             break
     else:
         num_records = len(records)
-    rows = [list(field_values(view.node, record)) for record in records]
-    samples = []
-    for position, (path, node) in enumerate(fields):
-        values = [row[position] for row in rows]
-        samples.append(FieldSample(path, node, list(range(len(rows))), values, values[:num_first]))
-    return Sample(num_records, sizes, samples, is_spread=False)
+    samples = [
+        FieldSample(path, node, values, values[:num_first])
+        for (path, node), values in zip(fields, _by_field(view, records), strict=True)
+    ]
+    return Sample(num_records, sizes, list(range(len(records))), samples, is_spread=False)

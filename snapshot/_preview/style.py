@@ -6,7 +6,7 @@ tints, so that it suits any notebook's theme, light or dark, and changes nothing
 
 _RULES = """
 & { --line: rgba(128,136,156,.24); --tint: rgba(128,136,156,.1); --accent: #5b7cf0;
-    --thumb: 72px; font: 14px/1.45 Inter, system-ui, -apple-system, "Segoe UI", sans-serif;
+    --thumb: 70px; font: 14px/1.45 Inter, system-ui, -apple-system, "Segoe UI", sans-serif;
     font-variant-numeric: tabular-nums; font-variant-ligatures: none; text-align: left }
 & * { box-sizing: border-box }
 & p, & h1, & h2, & h3, & figure { margin: 0 }
@@ -27,6 +27,7 @@ _RULES = """
 & .sp-about .sp-meter { margin-bottom: 5px }
 & .sp-shown { flex: 1 1 300px; min-width: 0; display: flex; flex-wrap: wrap; gap: 14px 32px }
 & figcaption { font-size: 12px; margin-bottom: 6px }
+& figcaption span { display: inline-block }
 & figcaption b { margin-right: 4px }
 & .sp-gallery { flex: 0 0 100% }
 & .sp-gallery div { display: flex; flex-wrap: wrap; gap: 6px }
@@ -52,7 +53,8 @@ _RULES = """
 & th { font-weight: 600 }
 & thead + tbody tr, & tr + tr { border-top: 1px solid var(--line) }
 & .sp-records { --thumb: 40px }
-& .sp-records td:first-child { width: 1%; opacity: .68 }
+& .sp-records td:first-child { opacity: .68 }
+& .sp-records td:last-child { width: 100% }
 & .sp-records img { margin-right: 6px }
 & .sp-records code { white-space: pre }
 & .sp-long { min-width: 260px; white-space: normal; overflow-wrap: anywhere }

@@ -40,8 +40,8 @@ def format_path(path: tuple[str | int, ...]) -> str:
     return escape(shorten("/".join(str(key) or "''" for key in path)))
 
 
-def format_number(number: float) -> str:
-    """Four significant digits, or all those of a whole number."""
-    if isinstance(number, int) or 1000 <= abs(number) < 1e9:
+def format_number(number: float, digits: int = 4) -> str:
+    """That many significant digits, or all those of a whole number."""
+    if isinstance(number, int) or 10 ** (digits - 1) <= abs(number) < 1e9:
         return f"{round(number):,}"
-    return f"{number:.4g}"
+    return f"{number:,.{digits}g}"

@@ -60,7 +60,7 @@ _RULES = """
 & .sp-long { min-width: 260px; white-space: normal; overflow-wrap: anywhere }
 & .sp-long code { white-space: pre-wrap }
 & .sp-long span { white-space: nowrap }
-& .sp-pairs td:first-child { width: 278px; padding-left: 20px; opacity: .68 }
+& .sp-pairs td:first-child { width: 27%; padding-left: 20px; opacity: .68 }
 & .sp-pairs td { white-space: pre-wrap; overflow-wrap: anywhere }
 &.sp-short { --thumb: 48px; max-width: 960px }
 &.sp-short .sp-field { padding: 10px 14px; gap: 8px 24px }

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from snapshot._api.feeds import check_records
 from snapshot._api.schemas import schema_bounds
-from snapshot._api.writer import Writer, check_records, plain_attrs
+from snapshot._api.writer import Writer, plain_attrs
 from snapshot._formats.base import DEFAULT_SHARD_BYTES, SinkOptions
 from snapshot._formats.native import assembly, runs
 from snapshot._formats.native.commit import check_destination

@@ -120,6 +120,8 @@ def _is_committed(folder: Folder, work: Manifest, mode: str) -> bool:
 
 def remove_losers(folder: Folder, work: Manifest) -> None:
     """Remove the shards that killed attempts left in a run that has just been committed."""
+    if not folder.can_lock:
+        return  # a second driver of this run may be about to publish them
     run, listed = folder.child(work.run_id), {shard.name for shard in work.shards}
     with suppress(StorageError):  # the commit stands, and `gc` can finish this
         for entry in filter(runs.is_shard_file, run.entries()):

@@ -1,7 +1,7 @@
 """The engine for a Ray cluster.
 
-It never starts one. A Ray head listens on every interface and asks cloud metadata services where it
-runs, which is for the caller to decide and to set up.
+It never starts one. A Ray head opens ports and asks cloud metadata services where it runs, which is
+for the caller to decide and to set up.
 """
 
 import logging

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import cloudpickle
 
-from snapshot._api.writer import Writer, check_records
+from snapshot._api.feeds import check_records
+from snapshot._api.writer import Writer
 from snapshot._formats.native.receipts import Part, check_parts
 from snapshot._jobs.parts import PartOptions
 from snapshot._model.types import Node

@@ -1,0 +1,157 @@
+"""Snapshots as the source and the sink of a Ray Data pipeline."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import pairwise
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from snapshot._api.snapshot import Snapshot, open
+from snapshot._api.writer import Writer
+from snapshot._arrow import Exporter
+from snapshot._formats.base import DEFAULT_SHARD_BYTES
+from snapshot._formats.native.receipts import Part
+from snapshot._jobs.build.target import Target, new_build_run
+from snapshot._jobs.build.task import Destination
+from snapshot._jobs.parts import PartOptions, commit_options
+from snapshot._model.mismatch import Key, Path
+from snapshot._storage import Location, locate
+from snapshot._text import quote
+from snapshot.errors import SnapshotError
+
+try:
+    import ray
+    from ray.data import Dataset, Datasink, Datasource, ReadTask, read_datasource
+    from ray.data.block import BlockAccessor, BlockMetadata
+except ImportError as error:
+    raise ImportError("snapshot.ray needs Ray Data: install this package's 'ray' extra") from error
+
+__all__ = ["read", "write"]
+
+
+def read(
+    path: Location,
+    *,
+    columns: Iterable[Key | Path] | None = None,
+    num_blocks: int | None = None,
+    threads: int | None = 1,
+    **options: Any,
+) -> Dataset:
+    """A snapshot as a Ray data set, each of whose tasks reads one range of the records.
+
+    Every task sees the snapshot as it is now, whatever is appended later.
+
+    Args:
+        columns: The fields to read, as for `select`. The others are never fetched.
+        num_blocks: How many ranges to read. By default Ray decides, from the size.
+        threads: How many threads decode in each task.
+
+    The other options are those of `open`.
+    """
+    if isinstance(columns, str):
+        raise TypeError(f"columns is a list of fields, such as [{quote(columns)}]")
+    snap = open(path, threads=threads, **options)
+    source = _SnapshotDatasource(snap if columns is None else snap.select(*columns))
+    return read_datasource(source, override_num_blocks=num_blocks)
+
+
+def write(
+    path: Location,
+    dataset: Dataset,
+    *,
+    mode: Literal["create", "append", "overwrite"] = "create",
+    verify: bool = True,
+    schema: Any = None,
+    compression: str = "auto",
+    graph_hash: str = "",
+    attrs: Mapping[str, Any] | None = None,
+    max_batch_bytes: int | None = None,
+    max_shard_bytes: int = DEFAULT_SHARD_BYTES,
+    threads: int | None = 1,
+    filesystem: Any = None,
+) -> int:
+    """Run a Ray data set into a snapshot, and return the number of records.
+
+    Each write task seals a part, and one commit publishes them all. The options are those of
+    `build`.
+    """
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"expected a ray.data.Dataset, not {type(dataset).__name__}")
+    options = PartOptions.checked(schema, compression, max_batch_bytes, max_shard_bytes, threads)
+    with Target(locate(path, filesystem), commit_options(mode, graph_hash, attrs)) as target:
+        destination = target.start(new_build_run(), options, verify=verify)
+        sink = _SnapshotDatasink(destination)
+        dataset.write_datasink(sink)
+        return target.commit(sink.parts or [destination.write_empty()])
+
+
+class _SnapshotDatasource(Datasource):  # type: ignore[misc]
+    def __init__(self, snap: Snapshot) -> None:
+        super().__init__()
+        self._snap = snap
+        self._record_bytes = max(1, snap._view.source.mean_record_bytes())
+
+    def get_name(self) -> str:
+        return "Snapshot"
+
+    def estimate_inmemory_data_size(self) -> int:
+        return len(self._snap) * self._record_bytes
+
+    def get_read_tasks(
+        self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
+    ) -> list[ReadTask]:
+        view, length = self._snap._view, len(self._snap)
+        # Where skipping records costs as much as reading them, more tasks only repeat the work.
+        count = max(1, min(parallelism, length)) if view.source.can_seek else 1
+        schema = Exporter(view.node).schema
+        shared = ray.put(self._snap)  # once, and not in each task: it lists every shard
+        return [
+            ReadTask(
+                partial(_read_range, shared, start, stop),
+                BlockMetadata(
+                    num_rows=stop - start,
+                    size_bytes=(stop - start) * self._record_bytes,
+                    exec_stats=None,
+                    input_files=None,
+                ),
+                schema,
+                per_task_row_limit,
+            )
+            for start, stop in pairwise(n * length // count for n in range(count + 1))
+        ]
+
+
+def _read_range(shared: Any, start: int, stop: int) -> Iterator[pa.Table]:
+    view = ray.get(shared)._view
+    exporter = Exporter(view.node)
+    if start == stop:
+        yield exporter.schema.empty_table()
+    for piece in view.scan(start, stop):
+        with view.decoding():
+            table = pa.Table.from_batches(exporter.batches(piece))
+        yield table
+
+
+class _SnapshotDatasink(Datasink):  # type: ignore[misc]
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self.parts: list[Part] = []
+
+    def get_name(self) -> str:
+        return "Snapshot"
+
+    def write(self, blocks: Iterable[Any], ctx: Any) -> Part:
+        def fill(writer: Writer) -> None:
+            for block in map(BlockAccessor.for_block, blocks):
+                if block.num_rows():  # Ray's empty blocks often have no columns, or wrong types
+                    writer.write_batch(block.to_arrow())
+
+        return self._destination.write(ctx.task_idx, fill)
+
+    def on_write_complete(self, write_result: Any) -> None:
+        # Ray returns one result for each task: that of the attempt that succeeded.
+        self.parts = sorted(write_result.write_returns, key=lambda part: part.index)
+        written, expected = sum(part.num_records for part in self.parts), write_result.num_rows
+        if written != expected:
+            raise SnapshotError(f"the parts hold {written} records, but Ray wrote {expected}")

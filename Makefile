@@ -50,6 +50,7 @@ fuzz: .venvs/fuzz/ready
 
 bench: .venvs/bench/ready
 	.venvs/bench/bin/python -m bench $(BENCH_OPTIONS)
+	.venvs/bench/bin/python -m bench.report
 
 PROTOC = .venvs/protoc/bin/python -m grpc_tools.protoc -Iproto proto/snapshot/_proto/*.proto
 

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import Generic, TypeVar
@@ -52,7 +53,8 @@ class Task(Generic[R]):
         self._future: Future[R] | None = None
         # A worker that waited for other workers could deadlock the pool.
         if threads > 1 and not getattr(_this_thread, "is_worker", False):
-            self._future = _pool.submit(call)
+            with suppress(RuntimeError):  # the pool takes no work once the main thread has ended
+                self._future = _pool.submit(call)
 
     def result(self) -> R:
         # After a fork, the thread that was to run the call is gone.

@@ -116,3 +116,8 @@ def test_neighbours_end_up_anywhere():
 def test_bad_options_are_refused_at_once(snap, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         snap.batches(**{"batch_size": 2} | options)
+
+
+def test_records_as_large_as_a_block_get_the_global_order(snap, monkeypatch):
+    monkeypatch.setattr("snapshot._api.batching.BLOCK_BYTES", 8)
+    assert order(snap, shuffle="block") == order(snap, shuffle=True)

@@ -31,7 +31,7 @@ def inputs(tmp_path):
 
 
 def graph_hash(root, **options):
-    with snapshot.cache(root, Producer(), **options) as snap:
+    with snapshot.cache(root, Producer(), **{"key": "v1"} | options) as snap:
         return snap.metadata.graph_hash
 
 
@@ -128,7 +128,7 @@ def test_racing_processes_produce_once(tmp_path):
         return range(3)
 
     def use():
-        assert list(snapshot.cache(tmp_path / "cache", produce)) == [0, 1, 2]
+        assert list(snapshot.cache(tmp_path / "cache", produce, key="v1")) == [0, 1, 2]
 
     children = [in_child(use) for _ in range(3)]
     for child in children:
@@ -142,8 +142,8 @@ def test_a_killed_producer_needs_no_clean_up(tmp_path):
         yield from range(100)
         os.kill(os.getpid(), signal.SIGKILL)
 
-    in_child(lambda: snapshot.cache(tmp_path, produce, max_batch_bytes=64)).join()
-    assert list(snapshot.cache(tmp_path, Producer())) == [0, 1, 2, 3, 4]
+    in_child(lambda: snapshot.cache(tmp_path, produce, key="v1", max_batch_bytes=64)).join()
+    assert list(snapshot.cache(tmp_path, Producer(), key="v1")) == [0, 1, 2, 3, 4]
     assert len(list(tmp_path.glob("*/*/*.shard"))) == 1
 
 
@@ -171,3 +171,22 @@ def test_each_use_is_recorded(tmp_path):
     graph_hash(tmp_path)
     snapshot.gc(tmp_path, older_than=timedelta(hours=1))
     assert (tmp_path / name).exists()
+
+
+def test_closing_the_only_view_releases_the_entry(tmp_path):
+    with snapshot.cache(tmp_path, Producer(), key="v1").cast({(): "int8"}) as view:
+        assert view[4] == 4
+    snapshot.gc(tmp_path, older_than=timedelta(0))
+    assert not list_entries(locate(tmp_path))
+
+
+def test_calls_that_could_return_other_data_are_refused(tmp_path):
+    graph_hash(tmp_path)
+    for options, message in [
+        ({}, "key or inputs"),
+        ({"inputs": tmp_path}, "root cannot be an input"),
+        ({"key": "v1", "schema": snapshot.Field("float32")}, "expected float32"),
+        ({"key": "v1", "compresion": "none"}, "compresion"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            snapshot.cache(tmp_path, Producer(), **options)

@@ -3,15 +3,20 @@
 import collections
 import datetime
 import decimal
+import enum
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 import snapshot
 from snapshot import Field, Ragged, Schema, Sparse
 from snapshot.errors import ExistsError, LimitError, SchemaError, UnfinalizedError
+from tests.examples import run_python
 from tests.support import assert_same, contents
 
 CUBE = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
@@ -64,6 +69,11 @@ class OnlyDLPack:
         (CUBE[::-1, :, ::-2], CUBE[::-1, :, ::-2].copy()),
         (np.broadcast_to(CUBE[0, 0], (2, 4)), np.stack([CUBE[0, 0]] * 2)),
         (CUBE.astype(">i4"), CUBE),
+        (np.array([1, 2], ">M8[s]"), np.array([1, 2], "M8[s]")),
+        (np.array(["a", None], object), ["a", None]),
+        ({enum.Enum("Key", {"A": "a"}, type=str).A: "x"}, {"a": "x"}),
+        (Ragged([[b"a\0"]], [[0, 1]]), Ragged(np.array([[b"a\0"]], object), [[0, 1]])),
+        (pa.array([1, 2]), np.array([1, 2])),
         (OnlyArray(), CUBE),
         (OnlyDLPack(), CUBE),
         (decimal.Decimal("-1.25"), decimal.Decimal("-1.25")),
@@ -191,6 +201,9 @@ def test_a_given_schema_converts_what_it_can_hold(tmp_path, field, value, expect
         (Field("float16"), 70000.0),
         (Field("float8_e4m3fn"), 1000.0),
         (Field("float4_e2m1fn"), 100.0),
+        (Field("float4_e2m1fn"), 7.4),
+        (Field("time64[us]"), np.timedelta64(-3, "D")),
+        (Field("float64", (None,)), [pa.array([1, None])]),
         (Field("float32", (1,)), np.array([0.1])),
         (Field("float32"), 1j),
         (Field("float32"), None),
@@ -206,7 +219,7 @@ def test_a_given_schema_converts_what_it_can_hold(tmp_path, field, value, expect
         (Field("int64", (3,), sparse=True), Sparse([[0]], [1], [4])),
         (Field("int64", (None, None), ragged_rank=1), Ragged([1], [[0, 1], [0, 1]])),
     ],
-    ids=repr,
+    ids=lambda value: value.dtype if isinstance(value, Field) else type(value).__name__,
 )
 def test_a_given_schema_refuses_what_it_cannot_hold(tmp_path, field, value):
     with snapshot.Writer(tmp_path, schema=Schema({"x": field})) as writer:
@@ -315,6 +328,7 @@ def test_an_exception_never_finalizes(tmp_path):
         {"format": "parquet"},
         {"compression": "gzip"},
         {"attrs": {"f": print}},
+        {"attrs": {"labels": {0: "cat"}}},
         {"schema": {"x": "int8"}},
         {"threads": 0},
         {"version": 1},
@@ -351,10 +365,103 @@ def test_limits(tmp_path):
         lambda: Ragged([1, 2], [[0, 1]]),
         lambda: Ragged([1, 2], [[0, 2, 1, 2]]),
         lambda: Ragged([1, 2], [0, 2]),
+        lambda: Ragged([2**60 + 1, 0.5], [[0, 2]]),
         lambda: Sparse([[2]], [1], [2]),
         lambda: Sparse([[0], [1]], [1], [2]),
     ],
 )
 def test_composites_check_their_arrays(make):
-    with pytest.raises(ValueError, match="must"):
+    with pytest.raises(ValueError, match="must|no one dtype"):
         make()
+
+
+BIG = 2**60 + 1
+
+
+@pytest.mark.parametrize("kind", [pa.record_batch, pa.table, pd.DataFrame])
+def test_an_iterable_of_tables(tmp_path, kind):
+    tables = (kind({"id": [BIG + n], "x": [0.5]}) for n in range(2))
+    assert snapshot.write(tmp_path, tables) == 2
+    assert_same(snapshot.open(tmp_path)[:], {"id": BIG + np.arange(2), "x": np.full(2, 0.5)})
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([BIG, None]),
+        pa.chunked_array([[BIG], [None]]),
+        pd.Series([BIG, None], dtype="Int64"),
+    ],
+    ids=["array", "chunked", "series"],
+)
+def test_nulls_never_turn_integers_into_floats(tmp_path, column):
+    with snapshot.Writer(tmp_path) as writer:
+        for value, message in [(column, "has nulls"), (pa.table({"a": [1]}), "write_batch")]:
+            with pytest.raises(SchemaError, match=f"record 0, field 'id': .*{message}"):
+                writer.write({"id": value})
+        writer.write_batch({"id": column})
+    assert_same(snapshot.open(tmp_path)[:], {"id": [np.int64(BIG), None]})
+
+
+def test_a_stream_may_reuse_its_buffers(tmp_path):
+    def stream():
+        buffer = np.zeros(2, np.int64)
+        batches = (buffer.fill(n) or pa.record_batch({"x": buffer}) for n in range(3))
+        return pa.RecordBatchReader.from_batches(pa.schema({"x": pa.int64()}), batches)
+
+    snapshot.write(tmp_path, stream())
+    with snapshot.Writer(tmp_path, mode="append") as writer:
+        writer.write_batch(stream())
+    assert snapshot.open(tmp_path)[:]["x"].tolist() == [0, 0, 1, 1, 2, 2] * 2
+
+
+def test_a_tuple_that_could_be_columns_is_refused(tmp_path):
+    with pytest.raises(TypeError, match="records or columns"):
+        snapshot.write(tmp_path, (np.zeros((5, 3)), np.ones((5, 2))))
+
+
+def test_a_column_of_mixed_numbers_is_float(tmp_path):
+    assert_same(round_trip(tmp_path, {"x": [1, 2.5]}), [{"x": np.float64(x)} for x in (1, 2.5)])
+
+
+def test_empty_composites_take_the_dtype_of_their_field(tmp_path):
+    records = [
+        (Ragged([1], [[0, 1]]), Sparse([[0]], ["a"], [3])),
+        (Ragged([], [[0]]), Sparse([], [], [3])),
+    ]
+    ragged, sparse = round_trip(tmp_path, records)[1]
+    assert (ragged.flat_values.dtype, sparse.values.dtype) == (np.int64, object)
+
+
+def test_zones_and_times_of_day_can_be_appended_as_they_were_read(tmp_path):
+    moments = [datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC), pd.NaT]
+    snapshot.write(tmp_path, [{"at": at, "time": datetime.time(1)} for at in moments])
+    columns = snapshot.open(tmp_path)[:]
+    snapshot.write(tmp_path, columns, mode="append")
+    assert_same(snapshot.open(tmp_path)[2:], columns)
+    assert np.isnat(columns["at"]).tolist() == [False, True]
+
+
+def test_threads_may_share_a_writer(tmp_path):
+    with snapshot.Writer(tmp_path, max_batch_bytes=50_000) as writer, ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: writer.write(np.full(1000, n)), range(1000)))
+    assert snapshot.validate(tmp_path).ok
+    assert sorted(snapshot.open(tmp_path)[:][:, -1]) == list(range(1000))
+
+
+def test_a_swallowed_failure_still_fails_the_block(tmp_path, monkeypatch):
+    with pytest.raises(snapshot.SnapshotError, match="earlier write failed"):  # noqa: SIM117
+        with snapshot.Writer(tmp_path, max_batch_bytes=1, threads=1) as writer:
+            monkeypatch.setattr(os, "write", lambda *_: os.close(-1))
+            for _ in range(2):
+                with pytest.raises(snapshot.SnapshotError):
+                    writer.write(1)
+            monkeypatch.undo()
+    assert not (tmp_path / "snapshot.metadata").exists()
+
+
+def test_writing_after_the_main_thread_has_ended(tmp_path):
+    run_python(
+        "-c", "import atexit, snapshot; atexit.register(snapshot.write, 's', [7])", cwd=tmp_path
+    )
+    assert list(snapshot.open(tmp_path / "s")) == [7]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from snapshot._api.feeds import arrow_column
 from snapshot._formats.base import Sink
 from snapshot._model import columns, layout
 from snapshot._model.columns import Column
@@ -83,10 +84,7 @@ class Batcher:
             self._adopt(node)
 
     def read_columns(self, batch: Any) -> tuple[Node, Column]:
-        try:
-            return self._intake.read_columns(batch)
-        except Mismatch as mismatch:
-            raise mismatch.to_error(self.num_records) from None
+        return self._intake.read_columns(batch, arrow_column)
 
     def add_columns(self, batches: Sequence[tuple[Node, Column]], *, stays: bool = False) -> None:
         """Add all of them or none. With `stays`, they are not changed before the next `drain`."""

@@ -5,18 +5,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import partial
 from itertools import islice
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
-from snapshot._api.shuffle import BlockOrder, Permutation
+from snapshot._api.shuffle import BLOCK_BYTES, BlockOrder, Permutation
 from snapshot._api.view import View
 from snapshot._model import columns
 from snapshot._model.columns import Column
-from snapshot._threads import read_ahead
+from snapshot._threads import map_threaded, read_ahead
 
 # Positions are permuted this many at a time, to spread numpy's cost per call.
 _PERMUTED_RECORDS = 1 << 14
+_READ_AHEAD_BYTES = 32 << 20
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,10 @@ class Plan:
     def __post_init__(self) -> None:
         for field in fields(self):
             if field.type is int:
-                vars(self)[field.name] = operator.index(getattr(self, field.name))
+                value = getattr(self, field.name)
+                if not hasattr(value, "__index__"):
+                    raise TypeError(f"{field.name} is an integer, not {value!r}")
+                vars(self)[field.name] = operator.index(value)
         if self.shuffle not in (False, True, "block"):
             raise ValueError(f"shuffle is False, True or 'block', not {self.shuffle!r}")
         if self.batch_size < 1:
@@ -53,7 +59,8 @@ class Plan:
 def read_batches(view: View, plan: Plan) -> Iterator[Column]:
     if plan.start and plan.start > len(view.source):
         raise ValueError(f"start is {plan.start}, but there are {len(view.source)} records")
-    if plan.shuffle == "block":
+    # Records this large are as quick to read one by one, and a window of them would be huge.
+    if plan.shuffle == "block" and view.source.mean_record_bytes() < BLOCK_BYTES:
         return _deal(_block_shuffled(view, plan), plan)
     if plan.shuffle:
         return _shuffled(view, plan)
@@ -61,7 +68,10 @@ def read_batches(view: View, plan: Plan) -> Iterator[Column]:
         return _deal(view.scan(plan.start), plan)
     length = len(view.source)
     spans = ((start, min(start + plan.batch_size, length)) for start in plan.starts(length))
-    return read_ahead((partial(view.read, *span) for span in spans), view.source.threads)
+    batch_bytes = max(plan.batch_size * view.source.mean_record_bytes(), 1)
+    ahead = max(view.source.threads, view.source.concurrent_reads)
+    ahead = max(1, min(ahead, _READ_AHEAD_BYTES // batch_bytes))
+    return read_ahead((partial(view.read, *span) for span in spans), ahead)
 
 
 def _shuffled(view: View, plan: Plan) -> Iterator[Column]:
@@ -79,15 +89,17 @@ def _block_shuffled(view: View, plan: Plan) -> Iterator[Column]:
     """The records from `plan.start` on, in block order."""
     length = len(view.source)
     order = BlockOrder(length, view.source.mean_record_bytes(), plan.seed, plan.epoch)
-    size = order.window_records
+    size, concurrent_reads = order.window_records, view.source.concurrent_reads
 
     def read_window(number: int) -> Column:
         window = order.window(number)
-        pieces = [view.read(run.start, run.stop) for run in window.runs]
+        pieces = map_threaded(lambda r: view.read(r.start, r.stop), window.runs, concurrent_reads)
         return columns.interleave(pieces, window.order[max(plan.start - number * size, 0) :])
 
     numbers = range(plan.start // size, -(-length // size))
-    return read_ahead((partial(read_window, n) for n in numbers), min(view.source.threads, 2))
+    # A window that is read ahead has one thread, and so only one request in flight.
+    ahead = 1 if concurrent_reads > 1 else min(view.source.threads, 2)
+    return read_ahead((partial(read_window, n) for n in numbers), ahead)
 
 
 def _deal(pieces: Iterable[Column], plan: Plan) -> Iterator[Column]:
@@ -128,3 +140,10 @@ def _emptied(parts: list[Column]) -> list[Column]:
     moved = parts.copy()
     parts.clear()
     return moved
+
+
+def hand_over(items: list[T]) -> Iterator[T]:
+    """Iterate without keeping what was handed out, so that dropping a large record frees it."""
+    items.reverse()
+    while items:
+        yield items.pop()

@@ -4,7 +4,7 @@ from typing import Any
 
 from snapshot._model.mismatch import Mismatch
 from snapshot._model.schema import root_of
-from snapshot._model.types import Node
+from snapshot._model.types import Node, Unknown
 
 
 def schema_bounds(schema: Any) -> tuple[Node, Node] | None:
@@ -16,7 +16,7 @@ def schema_bounds(schema: Any) -> tuple[Node, Node] | None:
         return None
     if not hasattr(schema, "__arrow_c_schema__"):
         root = root_of(schema)
-        return root, root
+        return None if root == Unknown() else (root, root)  # as an empty snapshot has
     import pyarrow as pa
 
     from snapshot import _arrow

@@ -15,7 +15,7 @@ _ROUNDS = 6
 _MAX_SORTED_LENGTH = 4096  # a Feistel network on few bits would favour some orders
 _POSITION_BITS = 24
 
-_BLOCK_BYTES = 256 << 10
+BLOCK_BYTES = 256 << 10
 _MAX_BLOCK_RECORDS = 4096
 _WINDOW_BLOCKS = 64
 
@@ -85,7 +85,8 @@ class BlockOrder:
     def __init__(self, length: int, record_bytes: int, seed: int, epoch: int) -> None:
         self._length = length
         self._labels = ("block", seed, epoch)
-        self._block = min(max(_BLOCK_BYTES // max(record_bytes, 1), 1), _MAX_BLOCK_RECORDS)
+        # A power of two, so that two writes of the same records nearly always agree on it.
+        self._block = min(max(BLOCK_BYTES >> record_bytes.bit_length(), 1), _MAX_BLOCK_RECORDS)
         self._num_full = length // self._block
         self._blocks = Permutation(self._num_full, *self._labels)
         # Moves the blocks' edges each epoch, and with them the short block, which comes last.

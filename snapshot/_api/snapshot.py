@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self
+from weakref import WeakSet
 
 import numpy as np
 import numpy.typing as npt
 
-from snapshot._api.batching import Plan, read_batches
+from snapshot._api.batching import Plan, hand_over, read_batches
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.tensor import LazyTensor
 from snapshot._api.view import View
 from snapshot._formats import NATIVE, open_source
-from snapshot._formats.base import Metadata
+from snapshot._formats.base import Metadata, Source
 from snapshot._model import layout
 from snapshot._model.columns import Column, cut
 from snapshot._model.decode import writable
@@ -36,11 +37,18 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-T = TypeVar("T")
-
 # Iteration turns this many records into Python objects at a time, which then stay in the cache.
 _DECODED_RECORDS = 512
 _MAX_SHOWN_FIELDS = 20
+
+
+class _Opening:
+    """What a snapshot and its views share, until the last of them is closed."""
+
+    def __init__(self, source: Source) -> None:
+        self.users: WeakSet[Snapshot] = WeakSet()
+        self.held = ExitStack()
+        self.held.callback(source.close)
 
 
 class Snapshot:
@@ -50,14 +58,12 @@ class Snapshot:
     are read-only and stay valid after `close()`.
     """
 
-    def __init__(self, view: View, parent: "Snapshot | None" = None) -> None:
+    def __init__(self, view: View, opening: "_Opening | None" = None) -> None:
         self._view = view
+        self._is_view = opening is not None
+        self._opening = opening or _Opening(view.source)
+        self._opening.users.add(self)
         self._is_closed = False
-        # Closing what `open` returned closes its views too, and releases `_held`.
-        self._opened: Snapshot | None = parent
-        if parent is not None and parent._opened is not None:
-            self._opened = parent._opened
-        self._held = ExitStack()
         self._read_record: Callable[[int], Any] | None = None
         self._length = -1
 
@@ -104,10 +110,10 @@ class Snapshot:
 
     def __iter__(self) -> Iterator[Any]:
         def split(piece: Column) -> Iterator[Column]:
-            return _hand_over(list(cut(piece, sys.maxsize, _DECODED_RECORDS)))
+            return hand_over(list(cut(piece, sys.maxsize, _DECODED_RECORDS)))
 
         def decode(piece: Column) -> Iterator[Any]:
-            return _hand_over(self._open_view().to_records(piece))
+            return hand_over(self._open_view().to_records(piece))
 
         pieces = chain.from_iterable(map(split, self._open_view().scan()))
         return chain.from_iterable(map(decode, pieces))
@@ -154,14 +160,14 @@ class Snapshot:
         paths = list(map(as_path, names))
         if not paths:
             raise ValueError("select needs at least one field")
-        return Snapshot(self._open_view().select(paths), self)
+        return Snapshot(self._open_view().select(paths), self._opening)
 
     def cast(self, dtypes: Mapping[Any, Any]) -> "Snapshot":
         """A view with other dtypes for some fields. Values may round; an overflow raises."""
         if not isinstance(dtypes, Mapping):
             raise TypeError(f"cast takes a dict from fields to dtypes, not {quote(dtypes)}")
         by_path = {as_path(name): dtype for name, dtype in dtypes.items()}
-        return Snapshot(self._open_view().cast(by_path), self)
+        return Snapshot(self._open_view().cast(by_path), self._opening)
 
     def tensor(self, index: int, field: Key | Path = ()) -> LazyTensor | None:
         """One record's numeric tensor, of which slicing reads only part. None for a null."""
@@ -189,11 +195,16 @@ class Snapshot:
         return reader.__arrow_c_stream__(requested_schema)
 
     def close(self) -> None:
-        """Release the caches and maps. Arrays already returned stay valid."""
-        self._is_closed, self._read_record = True, None
-        if self._opened is None:
-            self._view.source.close()
-            self._held.close()
+        """Release the caches and maps. Arrays already returned stay valid.
+
+        This also closes its views. Closing a view releases them if nothing else uses them.
+        """
+        users = self._opening.users
+        for user in [self] if self._is_view else list(users):
+            user._is_closed, user._read_record = True, None
+            users.discard(user)
+        if not users:
+            self._opening.held.close()
 
     def __enter__(self) -> Self:
         return self
@@ -228,7 +239,7 @@ class Snapshot:
         return render_fragment(self._open_view())
 
     def _open_view(self) -> View:
-        if self._is_closed or (self._opened is not None and self._opened._is_closed):
+        if self._is_closed:
             raise ValueError("the snapshot is closed")
         return self._view
 
@@ -267,16 +278,9 @@ class Snapshot:
 
         def export(piece: Column) -> "Iterator[pa.RecordBatch]":
             with self._open_view().decoding():
-                return _hand_over(list(exporter.batches(piece)))
+                return hand_over(list(exporter.batches(piece)))
 
         return exporter.schema, chain.from_iterable(map(export, self._view.scan()))
-
-
-def _hand_over(items: list[T]) -> Iterator[T]:
-    """Iterate without keeping what was handed out, so that dropping a large record frees it."""
-    items.reverse()
-    while items:
-        yield items.pop()
 
 
 def open(

@@ -1,26 +1,27 @@
 """Writing snapshots."""
 
-import json
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from itertools import islice
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from time import monotonic
 from types import TracebackType
 from typing import Any, Literal, Self
 
 import numpy as np
 
+from snapshot._api import feeds
 from snapshot._api.batcher import Batcher
+from snapshot._api.batching import hand_over
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.snapshot import Snapshot
 from snapshot._formats import open_sink
 from snapshot._formats.base import DEFAULT_SHARD_BYTES, Sink, SinkOptions
-from snapshot._model import layout
 from snapshot._model.columns import Column, rows
 from snapshot._model.join import join
 from snapshot._model.mismatch import Mismatch
 from snapshot._model.schema import Schema
-from snapshot._model.tabular import is_tabular
+from snapshot._model.tabular import is_table, is_tabular
 from snapshot._model.types import Node, Unknown
 from snapshot._storage import Location, locate
 from snapshot._text import quote
@@ -31,13 +32,16 @@ from snapshot.errors import ExistsError, SnapshotError
 class Writer:
     """Writes a snapshot. Leaving the `with` block finalizes it; an exception never does.
 
+    Threads may share a writer; their calls take turns.
+
     Args:
         path: The snapshot's folder, or a URL.
         mode: "create" refuses an existing snapshot, "append" adds to it, "overwrite" replaces it.
         format: "snapshot", or "tensorflow" for a folder that `tf.data.Dataset.load` reads.
         compression: "zstd" (the default) or "none"; for TensorFlow "none", "gzip" or "snappy".
         resume: True, or a key naming the job, to continue it if it was interrupted. Skip the
-            first `num_resumed` records. Append and overwrite need a key.
+            first `num_resumed` records: all of them, if the job has already finalized. True is
+            the job that created the snapshot without a key; append and overwrite need one.
         schema: A `Schema` or an Arrow schema to enforce. Without one, it is inferred.
         graph_hash: A fingerprint of whatever made the records.
         attrs: A JSON-serializable dict, stored with the snapshot.
@@ -90,8 +94,9 @@ class Writer:
             node, bound = _starting_type(sink.existing or Unknown(), bounds)
             sink.check(node)
         except BaseException:
-            sink.abandon()
+            sink.discard()
             raise
+        self._lock = threading.RLock()
         self._batcher = Batcher(sink, node, bound, max_batch_bytes)
         self._is_open = True
         self._schedule_checkpoint()
@@ -120,43 +125,50 @@ class Writer:
 
     def write(self, record: Any) -> None:
         """Add one record. If it is refused, nothing of it stays and the writer can go on."""
-        if monotonic() >= self._attention_due or self._batcher.is_broken:
-            self._attend()
-        self._batcher.add_record(record)
+        with self._lock:
+            if monotonic() >= self._attention_due or self._batcher.is_broken:
+                self._attend()
+            self._batcher.add_record(record)
 
     def write_batch(self, columns: Any) -> None:
         """Add many records, all or none: columns as `take` returns them, or an Arrow table."""
-        self._attend()
-        if is_tabular(columns):
-            self._batcher.add_columns(list(self._arrow_columns(columns)))
-        else:
-            self._batcher.add_columns([self._batcher.read_columns(columns)])
+        with self._lock:
+            self._attend()
+            with self._naming_records(self.num_records):
+                if is_tabular(columns):
+                    batches = feeds.held_arrow_columns(columns)
+                else:
+                    batches = [self._batcher.read_columns(columns)]
+            self._batcher.add_columns(batches)
 
     def checkpoint(self) -> None:
         """Make everything written so far survive a kill or a power cut."""
-        self._check_open()
-        if not self._sink.is_done:
-            self._batcher.checkpoint()
-            self._schedule_checkpoint()
+        with self._lock:
+            self._check_open()
+            if not self._sink.is_done:
+                self._batcher.checkpoint()
+                self._schedule_checkpoint()
 
     def finalize(self) -> None:
         """Publish the snapshot, in one durable step."""
-        self._check_open()
-        try:
-            if not self._sink.is_done:
-                self._batcher.flush()
-                self._sink.finalize(self._batcher.node)
-        finally:
-            self._close()
+        with self._lock:
+            try:
+                self._check_open()
+                if not self._sink.is_done:
+                    self._batcher.flush()
+                    self._sink.finalize(self._batcher.node)
+            finally:
+                self._close()
 
     def abort(self) -> None:
         """Stop without publishing anything. The records so far are kept for `resume=`."""
-        try:
-            if self._is_open and self._sink.checkpoint_seconds is not None:
-                with suppress(SnapshotError):
-                    self.checkpoint()
-        finally:
-            self._close()
+        with self._lock:
+            try:
+                if self._is_open and self._sink.checkpoint_seconds is not None:
+                    with suppress(SnapshotError):
+                        self.checkpoint()
+            finally:
+                self._close()
 
     def __enter__(self) -> Self:
         return self
@@ -182,11 +194,11 @@ class Writer:
         self._sink.abandon()
 
     def _check_open(self) -> None:
-        if self._is_open and self._batcher.is_broken:
-            self._close()
-            raise SnapshotError("an earlier write failed; continue in a new Writer with resume=")
         if not self._is_open:
             raise ValueError("the writer is closed")
+        if self._batcher.is_broken:
+            self._sink.abandon()
+            raise SnapshotError("an earlier write failed; continue in a new Writer with resume=")
 
     def _schedule_checkpoint(self) -> None:
         interval = self._sink.checkpoint_seconds or float("inf")
@@ -201,19 +213,11 @@ class Writer:
         if monotonic() >= self._attention_due:
             self.checkpoint()
 
-    def _arrow_columns(self, data: Any) -> Iterable[tuple[Node, Column]]:
-        from snapshot import _arrow
-
-        first_record = self.num_records
+    @staticmethod
+    @contextmanager
+    def _naming_records(first_record: int) -> Iterator[None]:
         try:
-            schema, batches = _arrow.open_stream(data)
-            is_empty = True
-            for batch in batches:
-                yield _arrow.import_batch(batch)
-                first_record, is_empty = first_record + len(batch), False
-            if is_empty:
-                node, _ = _arrow.import_schema(schema)
-                yield node, layout.empty(node)
+            yield
         except Mismatch as mismatch:
             raise mismatch.to_error(first_record) from None
 
@@ -234,21 +238,27 @@ class Writer:
         """Add anything that `write` accepts, skipping the resumed records."""
         if self._sink.is_done:
             return
-        if isinstance(records, Snapshot):
-            self._write_columns(records._typed_pieces(), stays=True)
-        elif is_tabular(records):
-            # A table is all there already, but a stream may reuse its buffers.
-            self._write_columns(self._arrow_columns(records), stays=hasattr(records, "to_batches"))
-        elif isinstance(records, Mapping | np.ndarray):
-            self._write_columns([self._batcher.read_columns(records)], stays=True)
-        else:
-            remaining = iter(records)
-            self._check_skipped(
-                self.num_resumed - sum(1 for _ in islice(remaining, self.num_resumed))
-            )
-            for record in remaining:
-                self.write(record)
-                del record  # or it would outlive the making of the next
+        with self._naming_records(0):
+            if isinstance(records, Snapshot):
+                self._write_columns(records._typed_pieces(), stays=True)
+            elif is_tabular(records):
+                self._write_columns(feeds.arrow_columns(records), stays=feeds.is_in_memory(records))
+            elif isinstance(records, Mapping | np.ndarray):
+                self._write_columns([self._batcher.read_columns(records)], stays=True)
+            else:
+                self._write_iterable(iter(records))
+
+    def _write_iterable(self, items: Iterator[Any]) -> None:
+        first = list(islice(items, 1))
+        are_tables = any(map(is_table, first))
+        items = chain(hand_over(first), items)
+        if are_tables:
+            self._write_columns(chain.from_iterable(map(feeds.arrow_columns, items)), stays=False)
+            return
+        self._check_skipped(self.num_resumed - sum(1 for _ in islice(items, self.num_resumed)))
+        for record in items:
+            self.write(record)
+            del record  # or it would outlive the making of the next
 
     def _check_skipped(self, left_over: int) -> None:
         if left_over:
@@ -259,35 +269,37 @@ class Writer:
 def write(path: Location, records: Any, **options: Any) -> int:
     """Write a whole snapshot, and return the number of records that the job has written.
 
-    `records` is an iterable of records, a dict of columns, another snapshot, or any Arrow table or
-    stream. The options are those of `Writer`. With `resume=`, resumed records are skipped.
+    `records` is an iterable of records, a dict of columns, another snapshot, any Arrow table or
+    stream, or an iterable of tables. The options are those of `Writer`. With `resume=`,
+    resumed records are skipped.
     """
-    check_records(records)
+    feeds.check_records(records)
     with Writer(path, **options) as writer:
         writer._write_all(records)
     return writer.num_records
 
 
-def check_records(records: Any) -> None:
-    is_iterable = isinstance(records, Iterable) or hasattr(records, "__getitem__")
-    if isinstance(records, str | bytes) or not (is_iterable or is_tabular(records)):
-        raise TypeError(f"expected records, columns or a table, not {type(records).__name__}")
-
-
 def plain_attrs(attrs: Mapping[str, Any] | None) -> dict[str, Any]:
     """A copy of the attributes, as they will be read back."""
-
-    def to_python(value: Any) -> Any:
-        if isinstance(value, np.generic | np.ndarray):
-            return value.tolist()
-        raise TypeError(f"attrs must be JSON-serializable, unlike {quote(value)}")
-
-    if attrs is not None and not (
-        isinstance(attrs, Mapping) and all(isinstance(key, str) for key in attrs)
-    ):
-        raise TypeError(f"attrs is a dict with str keys, not {quote(attrs)}")
-    plain: dict[str, Any] = json.loads(json.dumps(dict(attrs or {}), default=to_python))
+    if attrs is not None and not isinstance(attrs, Mapping):
+        raise TypeError(f"attrs is a dict, not {quote(attrs)}")
+    plain: dict[str, Any] = _plain(attrs or {})
     return plain
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "Mm":
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"the keys in attrs must be str, as in JSON, unlike {quote(key)}")
+        return {key: _plain(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(f"attrs must be JSON-serializable, unlike {quote(value)}")
 
 
 def _starting_type(existing: Node, bounds: tuple[Node, Node] | None) -> tuple[Node, Node | None]:

@@ -76,6 +76,8 @@ class Source(ABC):
     threads: int
     # Whether skipping records saves the work of reading them.
     can_seek: bool = False
+    # As for `Folder`.
+    concurrent_reads: int = 1
 
     @abstractmethod
     def __len__(self) -> int: ...

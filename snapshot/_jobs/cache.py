@@ -4,6 +4,7 @@ A cache's root holds one snapshot for each fingerprint, and a folder of bookkeep
 a record of its last use, a lock that its readers share, and one that its producer holds.
 """
 
+import inspect
 import os
 import re
 import time
@@ -13,8 +14,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from snapshot._api.feeds import check_records
 from snapshot._api.snapshot import Snapshot, open
-from snapshot._api.writer import Writer, check_records
+from snapshot._api.writer import Writer
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
 from snapshot._formats.native import runs
 from snapshot._formats.native.manifest import read_manifest
@@ -65,10 +67,15 @@ def cache(
         raise TypeError(f"produce is a function that returns the records, not {quote(produce)}")
     if fixed := [name for name in _FIXED_OPTIONS if name in options]:
         raise TypeError(f"cache sets {fixed[0]}= itself")
+    inspect.signature(Writer).bind(root, **options)  # also where nothing has to be written
     folder = locate(root, filesystem)
     books = folder.child(_BOOKS_NAME)
     named = [inputs] if isinstance(inputs, str | os.PathLike | Folder) else inputs
     places = [locate(place) for place in named]
+    if not key and not places:
+        raise ValueError("give a key or inputs, which tell this data set from the others")
+    if any(place.path == folder.path for place in places):
+        raise ValueError("the cache's root cannot be an input; use a folder beside or inside it")
     books.make()
     name = fingerprint(key, places, books, skip=folder)
     entry = folder.child(name)
@@ -91,8 +98,8 @@ def cache(
         if entry.stat(METADATA_NAME) is None:
             with books.lock(f"{name}.producer.lock", wait=True):
                 _fill_once(entry, fill)
-        result = open(entry, threads=threads)
-        result._held.enter_context(held.pop_all())
+        result = open(entry, schema=options.get("schema"), threads=threads)
+        result._opening.held.enter_context(held.pop_all())
     return result
 
 

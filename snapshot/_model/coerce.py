@@ -141,6 +141,10 @@ def _huge_integers(values: Any, dtype: DType) -> Array:
 
 
 def _python_time(value: Any, dtype: DType) -> Array:
+    if value != value:  # pandas' NaT, which passes for a datetime
+        if dtype.kind not in ("datetime", "timedelta"):
+            raise Mismatch(f"expected {dtype.name}, got NaT")
+        return np.array("NaT", dtype.numpy)
     has_zone = getattr(value, "tzinfo", None) is not None
     kind = "datetime" if isinstance(value, datetime.date) else type(value).__name__.lower()
     if kind != dtype.kind or has_zone != bool(dtype.zone):
@@ -149,8 +153,9 @@ def _python_time(value: Any, dtype: DType) -> Array:
     if hasattr(value, "to_numpy"):  # pandas has nanoseconds
         array = np.asarray(value.to_numpy())
     elif kind == "datetime":
-        in_utc = value.astimezone(datetime.UTC).replace(tzinfo=None) if has_zone else value
-        array = np.asarray(np.datetime64(in_utc))
+        array = np.asarray(np.datetime64(value.replace(tzinfo=None) if has_zone else value))
+        if has_zone:
+            array = np.asarray(array - np.timedelta64(value.utcoffset()))
     else:
         if kind == "time":
             value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min

@@ -13,9 +13,15 @@ from snapshot._model.dtypes import Array
 
 
 def _as_values(values: Any) -> Array:
-    if isinstance(values, list | tuple) and values and isinstance(values[0], str | bytes):
-        return np.array(values, object)  # numpy's own bytes type drops trailing NULs
-    return to_numpy(values)
+    if not isinstance(values, list | tuple):
+        return to_numpy(values)
+    array, objects = np.asarray(values), np.array(values, object)
+    if array.dtype.kind in "SU":  # numpy's own strings drop trailing NULs, and absorb numbers
+        return objects
+    pairs = zip(objects.flat, array.reshape(-1).tolist(), strict=True)
+    if array.dtype.kind in "fc" and any(isinstance(a, int) and a != b for a, b in pairs):
+        raise ValueError("no one dtype holds all these values; pass them as an array")
+    return array
 
 
 def _as_integers(values: Any, name: str) -> Array:

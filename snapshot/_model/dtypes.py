@@ -102,13 +102,17 @@ def dtype_of(spec: Any) -> DType:
     """The type that a name, a numpy dtype, `str` or `bytes` stands for, or a `TypeError`."""
     if isinstance(spec, np.dtype) and spec in _NUMBERS_BY_TYPE:
         return _NUMBERS_BY_TYPE[spec]
-    dtype = named_dtype(_ALIASES.get(spec, spec)) if isinstance(spec, str) else None
+    dtype = named_dtype(_canonical(spec)) if isinstance(spec, str) else None
     if dtype is None and spec is not None:
         dtype = named_dtype(_numpy_name(spec))
     if dtype is None:
         shown = str(spec) if isinstance(spec, np.dtype) else spec
         raise TypeError(f"dtype {quote(shown)} is not supported")
     return dtype
+
+
+def _canonical(name: str) -> str:
+    return re.sub(", *", ", ", name) if "," in name else _ALIASES.get(name, name)
 
 
 def _numpy_name(spec: Any) -> str:

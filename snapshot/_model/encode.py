@@ -301,6 +301,10 @@ class _Composite(Encoder):
             _check_shape(field, (len(composite), *ragged_sizes, *parts[0].shape[1:]))
         else:
             raise self._refuse(value)
+        if not parts[at := int(field.sparse)].size:  # `[]` has no dtype of its own
+            parts[at] = np.empty(
+                parts[at].shape, object if field.item.is_string else field.item.numpy
+            )
         return tuple(encoder.encode(part) for encoder, part in zip(self._parts, parts, strict=True))
 
     def assemble(self, cells: Sequence[Any]) -> Column:

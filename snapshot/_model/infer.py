@@ -55,7 +55,7 @@ def check_names(members: Mapping[Any, Any]) -> tuple[str, ...]:
             raise Mismatch(f"a dict's keys must be str, unlike {quote(name)}")
         if not name.isascii() and name.encode(errors="replace").decode() != name:
             raise Mismatch(f"the key {quote(name)} is not valid Unicode")
-    return tuple(map(str, members))
+    return tuple(map(str.__str__, members))  # a str enum's value, not its name
 
 
 def _infer_list(values: list[Any], depth: int) -> Node:
@@ -81,7 +81,7 @@ def _infer_array(array: Array, depth: int) -> Node:
     if array.dtype == object:
         if array.shape == (0,):
             return ListOf(Unknown())
-        if array.size and not isinstance(array.flat[0], str | bytes | decimal.Decimal):
+        if not all(isinstance(item, str | bytes | decimal.Decimal) for item in array.flat):
             return infer(array.tolist(), depth + 1)
         if array.size:
             return Field(_scalar_dtype(array.flat[0]), array.shape)

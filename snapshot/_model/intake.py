@@ -1,15 +1,18 @@
 """Admitting a caller's records and columns, while their type is enforced or inferred."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from snapshot._model.arrays import is_array_like
 from snapshot._model.coerce import array_dtype, as_array
 from snapshot._model.columns import Column, group
+from snapshot._model.dtypes import Array
 from snapshot._model.encode import Context, Encoder, encoder_for
 from snapshot._model.infer import check_names, infer
 from snapshot._model.join import join, keep_dtype
 from snapshot._model.mismatch import Key, Mismatch, within
+from snapshot._model.tabular import is_tabular
 from snapshot._model.types import (
     MAX_DEPTH,
     Field,
@@ -20,6 +23,8 @@ from snapshot._model.types import (
     too_deep,
     with_nullable,
 )
+
+Typed: TypeAlias = tuple[Node, Column]
 
 
 class Intake:
@@ -54,9 +59,11 @@ class Intake:
             check_limits(joined)
         return joined
 
-    def read_columns(self, columns: Any) -> tuple[Node, Column]:
+    def read_columns(
+        self, columns: Any, read_tabular: Callable[[Any], Typed] | None = None
+    ) -> Typed:
         """The type and the column of a batch, given as `take` returns one."""
-        return _read_columns(columns, self.node, self.bound, 1)
+        return _ColumnReader(read_tabular).read(columns, self.node, self.bound, 1)
 
 
 def _loosen_nulls(node: Node, found: Node, bound: Node) -> Node:
@@ -76,45 +83,55 @@ def _loosen_nulls(node: Node, found: Node, bound: Node) -> Node:
     return with_nullable(node, node.nullable or (found.nullable and bound.nullable))
 
 
-def _read_columns(columns: Any, node: Node, bound: Node | None, depth: int) -> tuple[Node, Column]:
-    if depth > MAX_DEPTH:
-        raise too_deep()
-    if isinstance(columns, Mapping | tuple):
-        return _read_struct(columns, node, bound, depth)
-    if is_array_like(columns):
-        array = as_array(columns)
-        if not array.ndim:
-            raise Mismatch("a column needs one row for each record, but this is a scalar")
-        if array.dtype != object and not (dtype := array_dtype(array)).is_string:
-            return Field(dtype.name, array.shape[1:]), array
-        return _read_values(list(array), node, bound)
-    if isinstance(columns, Sequence) and not isinstance(columns, str | bytes | bytearray):
-        return _read_values(columns, node, bound)
-    raise Mismatch(f"a column is an array or a list, not {type(columns).__name__}")
+@dataclass(frozen=True)
+class _ColumnReader:
+    read_tabular: Callable[[Any], Typed] | None  # for columns that are Arrow arrays or series
 
+    def read(self, columns: Any, node: Node, bound: Node | None, depth: int) -> Typed:
+        if depth > MAX_DEPTH:
+            raise too_deep()
+        if isinstance(columns, Mapping | tuple):
+            return self._read_struct(columns, node, bound, depth)
+        if self.read_tabular is not None and is_tabular(columns):
+            return self.read_tabular(columns)
+        if is_array_like(columns):
+            return _read_array(as_array(columns), node, bound)
+        if isinstance(columns, Sequence) and not isinstance(columns, str | bytes | bytearray):
+            return _read_values(columns, node, bound)
+        raise Mismatch(f"a column is an array or a list, not {type(columns).__name__}")
 
-def _read_struct(columns: Any, node: Node, bound: Node | None, depth: int) -> tuple[Node, Column]:
-    names = None if isinstance(columns, tuple) else check_names(columns)
-    children, read = [], {}
-    for key in range(len(columns)) if names is None else names:
-        with within(key):
+    def _read_struct(self, columns: Any, node: Node, bound: Node | None, depth: int) -> Typed:
+        names = None if isinstance(columns, tuple) else check_names(columns)
+        read: dict[Key, Typed] = {}
+        for key in range(len(columns)) if names is None else names:
             inner_bound = None if bound is None else _member(bound, key)
-            inner = _read_columns(
-                columns[key], _member(node, key) or Unknown(), inner_bound, depth + 1
-            )
-        children.append(inner[0])
-        read[key] = inner[1]
-    # An empty dict or tuple has no rows to count, so it takes the others' length.
-    lengths = {key: len(column) for key, column in read.items() if _counts_rows(columns[key])}
-    length = next(iter(lengths.values()), 0)
-    for key, found in lengths.items():
-        if found != length:
-            raise Mismatch(f"it has {found} rows, but the first column has {length}").within(key)
-    members = [
-        column if key in lengths else _repeat_empty(child, length)
-        for child, (key, column) in zip(children, read.items(), strict=True)
-    ]
-    return Struct(names, tuple(children)), group(members, length)
+            with within(key):
+                read[key] = self.read(
+                    columns[key], _member(node, key) or Unknown(), inner_bound, depth + 1
+                )
+        # An empty dict or tuple has no rows to count, so it takes the others' length.
+        lengths = {key: len(read[key][1]) for key in read if _counts_rows(columns[key])}
+        length = next(iter(lengths.values()), 0)
+        for key, found in lengths.items():
+            if found != length:
+                raise Mismatch(f"it has {found} rows, but the first column has {length}").within(
+                    key
+                )
+        members = [
+            column if key in lengths else _repeat_empty(child, length)
+            for key, (child, column) in read.items()
+        ]
+        return Struct(names, tuple(child for child, _ in read.values())), group(members, length)
+
+
+def _read_array(array: Array, node: Node, bound: Node | None) -> Typed:
+    if not array.ndim:
+        raise Mismatch("a column needs one row for each record, but this is a scalar")
+    if array.dtype == object or (dtype := array_dtype(array)).is_string:
+        return _read_values(list(array), node, bound)
+    if isinstance(node, Field) and not node.item.is_string and node.item.numpy == dtype.numpy:
+        dtype = node.item  # numpy has no time zones, nor times of day
+    return Field(dtype.name, array.shape[1:]), array
 
 
 def _member(node: Node, key: Key) -> Node | None:
@@ -132,7 +149,9 @@ def _repeat_empty(node: Node, length: int) -> Column:
     return group([_repeat_empty(child, length) for child in node.children], length)
 
 
-def _read_values(values: Sequence[Any], node: Node, bound: Node | None) -> tuple[Node, Column]:
+def _read_values(values: Sequence[Any], node: Node, bound: Node | None) -> Typed:
+    if isinstance(node, Unknown) and bound is None and {*map(type, values)} >= {int, float}:
+        node = Field("float64", nullable=node.nullable)  # as `[1, 2.5]` is within a record
     intake = Intake(node, bound)
     cells: list[Any] = []
     try:

@@ -27,6 +27,10 @@ def convert(values: Array, source: DType, target: DType, *, rounding: bool = Fal
     """`values` in the target type. With `rounding` they may lose precision, but never overflow."""
     if not can_convert(source, target):
         raise Mismatch(f"expected {target.name}, got {source.name}")
+    if not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    if target.kind == "time" and source.kind != "time":
+        _check_time_of_day(values, target)
     if values.dtype == target.numpy:
         return values
     flat = values.reshape(-1)
@@ -44,6 +48,13 @@ def convert(values: Array, source: DType, target: DType, *, rounding: bool = Fal
                 row = item // (len(flat) // len(values)) if values.ndim else None
                 raise Mismatch(f"{target.name} cannot hold {quote(flat[item].item())}", row)
     return result.reshape(values.shape)
+
+
+def _check_time_of_day(values: Array, target: DType) -> None:
+    outside = (values < np.timedelta64(0, "D")) | (values >= np.timedelta64(1, "D"))
+    if outside.any():
+        row = int(np.argwhere(outside)[0, 0]) if values.ndim else None
+        raise Mismatch(f"{target.name} cannot hold {values[outside][0]}", row)
 
 
 def _widen(values: Array, dtype: DType) -> Array:
@@ -78,7 +89,9 @@ def _fits(before: Array, after: Array, target: DType, rounding: bool) -> Any:
         if target.numpy.itemsize == 1:
             import ml_dtypes
 
-            fits &= ~(abs(before) > 1.25 * float(ml_dtypes.finfo(target.numpy).max))
+            limits = ml_dtypes.finfo(target.numpy)
+            half_step = 2.0 ** (int(np.log2(float(limits.max))) - limits.nmant - 1)
+            fits &= ~(abs(before) >= float(limits.max) + half_step)
             fits |= after == before
             fits &= np.isnan(after) == np.isnan(before)
         return fits

@@ -20,6 +20,11 @@ def is_tabular(data: object) -> bool:
     return any(is_instance(data, name) for name in _TABLE_CLASSES)
 
 
+def is_table(data: object) -> bool:
+    """Whether `data` is tabular and has named columns, unlike a lone array or series."""
+    return is_tabular(data) and (hasattr(data, "schema") or hasattr(type(data), "columns"))
+
+
 def is_instance(data: object, class_name: str) -> bool:
     """`isinstance` by dotted name: a module that is not loaded has made no instances."""
     module, _, name = class_name.rpartition(".")

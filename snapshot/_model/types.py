@@ -35,6 +35,8 @@ class Field:
     `None` in `shape` is a size that varies between records; `shape=None` lets the rank vary too.
     With `ragged_rank` the values are `Ragged` and with `sparse` they are `Sparse`; `shape` is then
     that of the whole tensor.
+
+    These four, `nullable` and `splits_dtype` are the public attributes; the rest are internal.
     """
 
     dtype: str
@@ -56,6 +58,8 @@ class Field:
         sparse: bool = False,
         origin: ArrowOrigin | None = None,
     ) -> None:
+        if isinstance(shape, int):
+            raise TypeError(f"shape is a tuple, such as ({shape},)")
         if shape is not None:
             shape = tuple(None if size is None else operator.index(size) for size in shape)
             if any(size is not None and size < 0 for size in shape):

@@ -1,7 +1,8 @@
 """What the formats need from a file system."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Self, TypeAlias
@@ -44,6 +45,10 @@ class File(ABC):
     def read_many(self, ranges: Sequence[tuple[int, int]]) -> list[memoryview]:
         """The bytes of each `(offset, size)`, given in file order."""
         return [self.read(offset, size) for offset, size in ranges]
+
+    def holding(self, ranges: Iterable[tuple[int, int]]) -> AbstractContextManager[None]:
+        """A hint that all of each `(offset, size)` is about to be read, in any number of reads."""
+        return nullcontext()
 
     def check_range(self, offset: int, size: int) -> None:
         if offset < 0 or size < 0 or offset + size > self.size:

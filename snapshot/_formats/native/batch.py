@@ -63,10 +63,12 @@ class StoredBatch:
 
     def audit(self) -> Column:
         """Check every byte of the batch, and that it decodes; return its column."""
-        self._audit_framing()
-        for tensor in arrays(self.column):
-            tensor.audit()
-        column = read_rows(self.column, 0, len(self))
+        whole = [] if self.is_large else [(self.offset, self._end - self.offset)]
+        with self.access.file.holding(whole):
+            self._audit_framing()
+            for tensor in arrays(self.column):
+                tensor.audit()
+            column = read_rows(self.column, 0, len(self))
         for stored, found in zip(arrays(self.column), arrays(column), strict=True):
             if len(stored) != len(found):
                 raise self.access.damage("some items belong to no record", stored.offset)

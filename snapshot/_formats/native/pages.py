@@ -189,7 +189,8 @@ class StoredTensor:
                 else:
                     zstd.decompress_into(self._stored_pages(*task), output[low:high])
 
-            map_threaded(fill, self._tasks(first, end), self.access.threads)
+            threads = max(self.access.threads, self.access.file.concurrent_reads)
+            map_threaded(fill, self._tasks(first, end), threads)
         except ValueError as error:
             raise self.access.damage(str(error), self.page_offsets[first]) from error
         return output.toreadonly()

@@ -63,6 +63,8 @@ class PartWriter:
             for frame, num_records, raw_bytes, node in batches:
                 self._shard.count_batch(frame, num_records, raw_bytes)
                 self._names = dict_names(node)
+        if not self._folder.can_lock:
+            return  # the other shards may be those of a writer that is about to commit
         kept = {entry.name.partition("/")[2] for entry in shards}
         for found in reversed(self._run.entries()):
             if is_shard_file(found) and found.name not in kept:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ _MAX_GATHERED_RECORDS = 1024
 # With this many of a batch's records wanted, decoding all between them is cheaper.
 _DENSE_RECORDS = 512
 _MAX_FETCHERS = 4
+_MAX_SAMPLED_TENSORS = 20_000
 
 
 class NativeSource(Source):
@@ -41,10 +43,12 @@ class NativeSource(Source):
         self._manifest = manifest
         self._catalog = Catalog(folder, manifest, verify=verify, threads=threads)
         self.path = folder.path
+        self.concurrent_reads = folder.concurrent_reads
         self.root = manifest.root
         self.metadata = manifest.metadata
         self.attrs = manifest.attrs
         self.threads = threads
+        self._batches_ahead = max(threads, folder.concurrent_reads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With the manifest, a copy sees the same records whatever was committed since.
@@ -63,7 +67,7 @@ class NativeSource(Source):
         stop = len(self) if stop is None else stop
         read = partial(self._read_batch, selection, project(self.root, selection), start, stop)
         batches = self._catalog.batches_between(start, stop)
-        return map_ahead(read, batches, self.threads, lambda batch: batch.is_large)
+        return map_ahead(read, batches, self._batches_ahead, lambda batch: batch.is_large)
 
     def read(self, selection: Selection, start: int, stop: int) -> Column:
         if start < stop and stop <= (batch := self._catalog.batch_of(start)).access.records.stop:
@@ -75,7 +79,10 @@ class NativeSource(Source):
     ) -> Column:
         first = batch.access.records.start
         stored = project_column(batch.node, batch.column, selection)
-        column = read_rows(stored, max(start - first, 0), min(stop - first, len(batch)))
+        low, high = max(start - first, 0), min(stop - first, len(batch))
+        tensors = columns.arrays(stored) if high - low == len(batch) and not batch.is_large else ()
+        with batch.access.file.holding((tensor.offset, tensor.stored_bytes) for tensor in tensors):
+            column = read_rows(stored, low, high)
         return self._conform(column, batch.node, selection, wanted)
 
     def _conform(self, column: Column, stored: Node, selection: Selection, wanted: Node) -> Column:
@@ -135,18 +142,25 @@ class NativeSource(Source):
     def sizes(self, max_shards: int | None) -> Sizes:
         shards = self._manifest.shards
         count = len(shards) if max_shards is None else min(max_shards, len(shards))
-        sample = [number * len(shards) // count for number in range(count)]
+        sample = (number * len(shards) // count for number in range(count))
         stored: Counter[Path] = Counter()
         raw: Counter[Path] = Counter()
-        for number in sample:
-            for batch in self._catalog.shard_batches(number):
-                for path, column in field_columns(batch.node, batch.column):
-                    for tensor in columns.arrays(column):
-                        stored[path] += tensor.stored_bytes
-                        raw[path] += tensor.size_bytes
-        sampled = sum(shards[number].num_records for number in sample)
-        fields = {p: (stored[p] * len(self) // sampled, raw[p] * len(self) // sampled) for p in raw}
-        return Sizes(len(shards), sum(s.size_bytes for s in shards), fields, count < len(shards))
+        num_records = num_tensors = 0
+        for batch in chain.from_iterable(map(self._catalog.shard_batches, sample)):
+            num_records += len(batch)
+            for path, column in field_columns(batch.node, batch.column):
+                for tensor in columns.arrays(column):
+                    stored[path] += tensor.stored_bytes
+                    raw[path] += tensor.size_bytes
+                    num_tensors += 1
+            if max_shards is not None and num_tensors >= _MAX_SAMPLED_TENSORS:
+                break
+        fields = {
+            p: (stored[p] * len(self) // num_records, raw[p] * len(self) // num_records)
+            for p in raw
+        }
+        stored_bytes = sum(shard.size_bytes for shard in shards)
+        return Sizes(len(shards), stored_bytes, fields, is_estimate=num_records < len(self))
 
 
 def _is_dense(batch: StoredBatch, wanted: Array) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from snapshot._formats.native import frames
 from snapshot._formats.native.batch import StoredBatch
@@ -14,7 +16,7 @@ from snapshot._model.columns import Column
 from snapshot._model.types import Node
 from snapshot._proto import native_pb2, snapshot_pb2
 from snapshot._storage import File
-from snapshot._threads import map_ahead
+from snapshot._threads import map_ahead, read_ahead
 from snapshot.errors import CorruptError, SnapshotError
 
 _MAX_SHARD_RECORDS = 1 << 48
@@ -63,7 +65,8 @@ class Walk:
         def is_large(step: tuple[Frame, StoredBatch] | SnapshotError) -> bool:
             return isinstance(step, tuple) and step[1].is_large
 
-        return map_ahead(_audit, self._steps(), self._threads, is_large)
+        ahead = max(self._threads, self._file.concurrent_reads)
+        return map_ahead(_audit, self._steps(), ahead, is_large)
 
     def _steps(self) -> Iterator[tuple[Frame, StoredBatch] | SnapshotError]:
         entry = self._entry
@@ -100,15 +103,19 @@ class Walk:
         with suppress(CorruptError):
             read_header(self._file, index)
             yield read_frame(self._file, 0, index.header_size_bytes)
-        for batch in index.batches:
-            payload = batch.tensor_metadata
-            with suppress(CorruptError):
-                frame = read_frame(self._file, batch.frame_offset, frame_size(payload))
-                count = _count_records(frame, self._file.path)
-                if (frame.kind, frame.payload, count) == (frames.BATCH, payload, batch.num_records):
-                    yield frame
+        reads = (partial(self._listed_frame, batch) for batch in index.batches)
+        yield from filter(None, read_ahead(reads, self._file.concurrent_reads))
         if entry.index_offset:
             yield read_frame(self._file, entry.index_offset, entry.size_bytes - entry.index_offset)
+
+    def _listed_frame(self, batch: Any) -> Frame | None:
+        payload = batch.tensor_metadata
+        with suppress(CorruptError):
+            frame = read_frame(self._file, batch.frame_offset, frame_size(payload))
+            count = _count_records(frame, self._file.path)
+            if (frame.kind, frame.payload, count) == (frames.BATCH, payload, batch.num_records):
+                return frame
+        return None
 
     def _load(self, frame: Frame) -> tuple[int, StoredBatch | None]:
         """Where the frame's part of the file starts, and the batch that it describes, if any."""

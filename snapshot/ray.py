@@ -9,16 +9,18 @@ import pyarrow as pa
 
 from snapshot._api.snapshot import Snapshot, open
 from snapshot._api.writer import Writer
-from snapshot._arrow import Exporter
+from snapshot._arrow import Exporter, tags
+from snapshot._arrow.scalars import scalar_dtype
 from snapshot._formats.base import DEFAULT_SHARD_BYTES
 from snapshot._formats.native.receipts import Part
 from snapshot._jobs.build.target import Target, new_build_run
 from snapshot._jobs.build.task import Destination
 from snapshot._jobs.parts import PartOptions, commit_options
 from snapshot._model.mismatch import Key, Path
+from snapshot._model.types import Field
 from snapshot._storage import Location, locate
 from snapshot._text import quote
-from snapshot.errors import SnapshotError
+from snapshot.errors import SchemaError, SnapshotError
 
 try:
     import ray
@@ -145,7 +147,7 @@ class _SnapshotDatasink(Datasink):  # type: ignore[misc]
         def fill(writer: Writer) -> None:
             for block in map(BlockAccessor.for_block, blocks):
                 if block.num_rows():  # Ray's empty blocks often have no columns, or wrong types
-                    writer.write_batch(block.to_arrow())
+                    writer.write_batch(_without_rays_types(block.to_arrow()))
 
         return self._destination.write(ctx.task_idx, fill)
 
@@ -155,3 +157,24 @@ class _SnapshotDatasink(Datasink):  # type: ignore[misc]
         written, expected = sum(part.num_records for part in self.parts), write_result.num_rows
         if written != expected:
             raise SnapshotError(f"the parts hold {written} records, but Ray wrote {expected}")
+
+
+def _without_rays_types(table: pa.Table) -> pa.Table:
+    """Stored as they are, Ray's tensors would lose their shapes, and its objects become bytes."""
+    for position, field in enumerate(table.schema):
+        kind = getattr(field.type, "extension_name", "")
+        if not kind.startswith("ray.data."):
+            continue
+        storage = pa.chunked_array([c.storage for c in table[position].chunks])
+        if kind.startswith("ray.data.arrow_tensor"):
+            tensor = pa.fixed_shape_tensor(field.type.value_type, field.type.shape)
+            items = storage.cast(tensor.storage_type)
+            field, column = field.with_type(tensor), tensor.wrap_array(items)
+        elif kind == "ray.data.arrow_variable_shaped_tensor":
+            node = Field(scalar_dtype(field.type.value_type).name, (None,) * field.type.ndim)
+            column = storage.flatten()[0] if field.type.ndim == 1 else storage
+            field = tags.tagged(field.with_type(column.type), node)
+        else:
+            raise SchemaError(f"field {quote(field.name)}: Ray holds it as pickled Python objects")
+        table = table.set_column(position, field, column)
+    return table

@@ -70,3 +70,10 @@ def test_a_killed_driver_redoes_only_the_unfinished_splits(tmp_path, cluster):
     driver.build(tmp_path, engine="ray")  # without an address, it finds the running cluster
     assert calls.counts(driver.SPLITS) == [1, 1, 2, 1]
     assert_equals_serial(tmp_path / "out", driver.SPLITS)
+
+
+def test_ray_client(tmp_path, cluster):
+    worker = WorkerConfig(dispatcher_address="ray://127.0.0.1:10001", dispatcher_timeout_ms=60_000)
+    snapshot.build(tmp_path / "out", records_of, [0, 1], engine="ray", worker=worker)
+    assert_equals_serial(tmp_path / "out", [0, 1])
+    assert not ray.is_initialized()

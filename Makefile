@@ -4,6 +4,9 @@ PYTHON ?= python3
 DEV := .venvs/dev
 PYTEST := -m pytest -q
 
+# Many tests and timings start interpreters, which should not compile the package each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 # What each environment holds besides the package and its `dev` extra.
 tensorflow_packages := tensorflow-cpu
 frameworks_packages := torch==2.13.0 grain duckdb polars datasets
@@ -36,8 +39,11 @@ test-install: $(DEV)/ready
 test-large: $(DEV)/ready
 	$(DEV)/bin/python $(PYTEST) tests/large
 
-test-tensorflow test-frameworks test-ray: test-%: .venvs/%/ready
+test-tensorflow test-frameworks: test-%: .venvs/%/ready
 	.venvs/$*/bin/python $(PYTEST) tests/with_$*
+
+test-ray: .venvs/ray/ready
+	.venvs/ray/bin/python -m tests.with_ray.isolate .venvs/ray/bin/python $(PYTEST) tests/with_ray
 
 test-store: $(DEV)/ready .venvs/seaweedfs/bin/weed
 	PATH="$(CURDIR)/.venvs/seaweedfs/bin:$$PATH" $(DEV)/bin/python $(PYTEST) tests/with_store

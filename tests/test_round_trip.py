@@ -70,6 +70,14 @@ def test_every_dtype(tmp_path, dtype):
         assert_holds(snap, records, rng)
 
 
+@pytest.mark.parametrize("row_bytes", [20_000, 200_000, 200_003])
+def test_rows_that_fill_whole_pages(tmp_path, row_bytes):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(0, 4, (12, row_bytes), np.uint8)
+    snapshot.write(tmp_path, rows, max_batch_bytes=5 * row_bytes)
+    assert_holds(snapshot.open(tmp_path), list(rows), rng)
+
+
 def compressible_columns(rng, count):
     """Data that draws out each encoding and both codecs."""
     limits = np.iinfo(np.int64)

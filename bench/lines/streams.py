@@ -75,18 +75,19 @@ def tensorflow_batches(data: Data, rounds: Rounds, *, codec: str) -> Measurement
 
 def shuffle(data: Data, rounds: Rounds) -> Measurement:
     path = OURS.file(data)
-    # The order depends only on the number of records, so these reveal it.
-    numbers = data.scratch.file(
-        "numbers", lambda path: snapshot.write(path, np.arange(len(data))), keep=False
-    )
+    # Each order is checked on a copy whose records carry their numbers.
+    with_numbers = data.columns | {"number": np.arange(len(data))}
+    numbered = data.scratch.file("numbered", lambda p: snapshot.write(p, with_numbers), keep=False)
 
     def passing(shuffle: bool | Literal["block"], count: int) -> Contender:
         def batches(snap: snapshot.Snapshot, seed: int) -> Iterable[Any]:
             whole_pass = snap.batches(BATCH_SIZE, shuffle=shuffle, seed=seed)
             return islice(whole_pass, -(-count // BATCH_SIZE))
 
-        with snapshot.open(path) as snap, snapshot.open(numbers) as numbered:
-            order, table = np.concatenate(list(batches(numbered, 0))), _to_table(batches(snap, 0))
+        with snapshot.open(numbered) as snap:
+            found = list(batches(snap, 0))
+        order = np.concatenate([batch.pop("number") for batch in found])
+        table = _to_table(found)
         tables.check(len(order) == len(np.unique(order)) == count, "records repeat or are missing")
         tables.check_equal(table, data.table.take(order), f"{shuffle=}")
         return _passing(path, batches, per=count)

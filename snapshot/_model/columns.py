@@ -14,10 +14,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from snapshot._model.dtypes import Array
+from snapshot._model.dtypes import Array, as_bytes
 
 # Below this mean size, ranges are gathered through an index instead of copied one by one.
 _MIN_COPIED_RANGE_ITEMS = 64
+_MIN_ARROW_TAKE_ROWS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,10 +105,25 @@ def take(column: Column, indices: Array) -> Column:
     if isinstance(column, Lists):
         starts = column.offsets[indices]
         lengths = column.offsets[indices + 1] - starts
+        if isinstance(column.items, np.ndarray) and len(indices) >= _MIN_ARROW_TAKE_ROWS:
+            return Lists(offsets_of(lengths), _take_runs(column, indices, int(lengths.sum())))
         return Lists(offsets_of(lengths), take_ranges(column.items, starts, lengths))
     if isinstance(column, Group):
         return Group(tuple(take(child, indices) for child in column.children))
     return column.take(indices, axis=0)
+
+
+def _take_runs(lists: Lists, indices: Array, num_items: int) -> Array:
+    """The items of those rows. Arrow copies each run whole, which numpy has no way to do."""
+    import pyarrow as pa
+
+    items: Array = lists.items
+    buffers = [None, pa.py_buffer(lists.offsets * items[:1].nbytes), pa.py_buffer(as_bytes(items))]
+    runs = pa.Array.from_buffers(pa.large_binary(), len(lists), buffers)
+    rows = pa.py_buffer(np.ascontiguousarray(indices, np.int64))
+    data = runs.take(pa.Array.from_buffers(pa.int64(), len(indices), [None, rows])).buffers()[2]
+    taken = np.frombuffer(data, np.uint8, num_items * items[:1].nbytes)
+    return taken.view(items.dtype).reshape(num_items, *items.shape[1:])
 
 
 def take_ranges(column: Column, starts: Array, lengths: Array) -> Any:

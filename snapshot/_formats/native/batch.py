@@ -34,6 +34,7 @@ class StoredBatch:
     ) -> None:
         self.node = shape.node
         self.access = access
+        self.first_record = access.records.start
         self.offset = metadata.record_offset
         self._end = frame_offset
         self._framing_checksum = metadata.framing_checksum

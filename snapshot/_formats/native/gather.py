@@ -4,8 +4,9 @@ Every function takes runs of rows: run `i` is `counts[i]` rows from `starts[i]` 
 `owners[i]`. Each page that they touch is read, verified and decoded once.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,22 @@ import numpy as np
 from snapshot._formats.native import zstd
 from snapshot._formats.native.batch import bad_offsets
 from snapshot._formats.native.pages import RAW, ZSTD, StoredTensor
-from snapshot._model.columns import Column, Group, Lists, expand_ranges, offsets_of, take_ranges
+from snapshot._model.columns import (
+    Column,
+    Group,
+    Lists,
+    even_offsets,
+    expand_ranges,
+    offsets_of,
+    take_ranges,
+)
 from snapshot._model.dtypes import Array
-from snapshot._storage import Bytes
+from snapshot._storage import Bytes, File
 from snapshot._threads import map_threaded
 
 # Handing less than this to another thread costs more than it saves.
 _MIN_TASK_BYTES = 128 << 10
+_TASKS_PER_THREAD = 4
 
 
 def gather(columns: Sequence[Any], owners: Array, starts: Array, counts: Array) -> Column:
@@ -55,8 +65,9 @@ def _gather_items(
     tensors: Sequence[StoredTensor], owners: Array, starts: Array, counts: Array
 ) -> Array:
     if all(tensor.is_plain for tensor in tensors):
-        codes = _read_codes(tensors, owners, starts, counts)
-        return np.frombuffer(b"".join(codes), np.uint8).view(tensors[0].dtype)
+        return np.frombuffer(_read_plain(tensors, owners, starts, counts), np.uint8).view(
+            tensors[0].dtype
+        )
     # Each batch has an encoding of its own, so decode batch by batch and then restore the order.
     order = np.argsort(owners, kind="stable")
     owners, starts, counts = owners[order], starts[order], counts[order]
@@ -75,6 +86,26 @@ def _gather_items(
     back = np.argsort(order)
     items: Array = take_ranges(np.concatenate(decoded), item_edges[back], counts[back])
     return items
+
+
+def _read_plain(
+    tensors: Sequence[StoredTensor], owners: Array, starts: Array, counts: Array
+) -> Bytes:
+    """The bytes of all the runs."""
+    page_items, rest = divmod(tensors[0].page_bytes, tensors[0].dtype.itemsize)
+    are_alike = all(t.codec == ZSTD and t.page_bytes == tensors[0].page_bytes for t in tensors)
+    if (
+        not are_alike
+        or rest
+        or not counts.any()
+        or (starts % page_items + counts % page_items).any()
+    ):
+        return b"".join(_read_codes(tensors, owners, starts, counts))
+    # Large rows fill whole pages, which then decode straight into their place.
+    page_owners = np.repeat(owners, counts // page_items).tolist()
+    numbers = expand_ranges(starts // page_items, counts // page_items).tolist()
+    pages = [(tensors[owner], number) for owner, number in zip(page_owners, numbers, strict=True)]
+    return _decode_pages(pages, even_offsets(len(pages), tensors[0].page_bytes).tolist())
 
 
 def _read_codes(
@@ -115,39 +146,51 @@ def _read_through_pages(
     edges = offsets_of(np.minimum(sizes, encoded_bytes[page_owners] - numbers * sizes))
 
     pages = [(tensors[o], n) for o, n in zip(page_owners.tolist(), numbers.tolist(), strict=True)]
-    scratch = _decode_pages(pages, _stored_pages(pages), edges.tolist())
+    scratch = _decode_pages(pages, edges.tolist())
     starts = edges[np.searchsorted(needed, firsts)] + skipped
     bounds = zip(starts.tolist(), (starts + highs - lows).tolist(), strict=True)
     return [scratch[start:stop] for start, stop in bounds]
 
 
 def _stored_pages(pages: list[tuple[StoredTensor, int]]) -> list[memoryview]:
-    requests = [
-        (file, [tensor.page_range(number) for tensor, number in run])
-        for file, run in groupby(pages, lambda page: page[0].access.file)
-    ]
-    concurrent_reads = requests[0][0].concurrent_reads
-    answers = map_threaded(lambda ask: ask[0].read_many(ask[1]), requests, concurrent_reads)
-    stored = [data for answer in answers for data in answer]
-    if pages[0][0].access.verify:
-        for (tensor, number), data in zip(pages, stored, strict=True):
-            tensor.check_page(number, data)
-    return stored
+    """Not yet verified."""
+    if pages[0][0].access.file.concurrent_reads == 1:
+        return [tensor.access.file.read(*tensor.page_range(number)) for tensor, number in pages]
+    by_file: dict[File, set[tuple[int, int]]] = defaultdict(set)
+    for tensor, number in pages:
+        by_file[tensor.access.file].add(tensor.page_range(number))
+
+    def fetch(file: File) -> dict[tuple[int, int], memoryview]:
+        ranges = sorted(by_file[file])
+        return dict(zip(ranges, file.read_many(ranges), strict=True))
+
+    files = list(by_file)
+    found = dict(zip(files, map_threaded(fetch, files, files[0].concurrent_reads), strict=True))
+    return [found[tensor.access.file][tensor.page_range(number)] for tensor, number in pages]
 
 
-def _decode_pages(
-    pages: list[tuple[StoredTensor, int]], stored: list[memoryview], edges: list[int]
-) -> memoryview:
-    tensor = pages[0][0]
+def _decode_pages(pages: list[tuple[StoredTensor, int]], edges: list[int]) -> memoryview:
+    """Pages of one codec, verified and decoded end to end. Page `i` starts at `edges[i]`."""
+    tensor, stored = pages[0][0], _stored_pages(pages)
+
+    def verified(first: int, end: int) -> bytes:
+        if tensor.access.verify:
+            for (owner, number), data in zip(pages[first:end], stored[first:end], strict=True):
+                owner.check_page(number, data)
+        return b"".join(stored[first:end])
+
     if tensor.codec == RAW:
-        return memoryview(b"".join(stored))
+        return memoryview(verified(0, len(pages)))
     scratch = np.empty(edges[-1], np.uint8).data
-    num_tasks = max(1, min(2 * tensor.access.threads, len(pages), len(scratch) // _MIN_TASK_BYTES))
+    num_tasks = max(
+        1,
+        min(_TASKS_PER_THREAD * tensor.access.threads, len(pages), len(scratch) // _MIN_TASK_BYTES),
+    )
 
     def fill(task: int) -> None:
         first, end = (len(pages) * n // num_tasks for n in (task, task + 1))
         try:
-            zstd.decompress_into(b"".join(stored[first:end]), scratch[edges[first] : edges[end]])
+            zstd.decompress_into(verified(first, end), scratch[edges[first] : edges[end]])
         except ValueError as error:
             for culprit, number in pages[first:end]:  # raises, and names the page
                 culprit.codes(number * culprit.page_bytes, number * culprit.page_bytes + 1)

@@ -19,14 +19,16 @@ from snapshot._threads import read_ahead
 STREAMED_BYTES = 16 << 20
 
 _PAGE_BYTES = 16 << 10
+# Where nothing is compressed, small pages cost no space and leave less to verify.
+_UNCOMPRESSED_PAGE_BYTES = 4 << 10
 _MAX_ROW_PAGE_BYTES = 64 << 10
 _MIN_PAGE_BYTES = 2 << 10
-_MAX_PAGE_RECORDS = 512
+_MAX_PAGE_RECORDS = 256
 _TRIAL_PAGES = 3
 # Raw pages are read far faster, so zstd has to save at least this share.
 _MIN_SAVING = 0.1
 # The small tensors of a batch may together grow it by this share to stay raw.
-_SLACK = 0.01
+_SLACK = 0.03
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,11 @@ def pack_batch(column: Column, *, compress: bool, threads: int) -> list[PackedTe
     for tensor in tensors:
         check_empty_rows(tensor.shape)
     if not compress:
-        return [_pack(t, _plain(t, len(column)), threads) for t in tensors]
+        plans = (
+            _raw_plan(t, len(column), Plain(t.itemsize), t, _UNCOMPRESSED_PAGE_BYTES)
+            for t in tensors
+        )
+        return [_pack(t, plan, threads) for t, plan in zip(tensors, plans, strict=True)]
     largest = max(tensors, key=lambda tensor: tensor.nbytes)
     largest_plan = _choose(largest, len(column), 0)
     slack_bytes = _SLACK * largest_plan.stored_bytes / len(tensors)
@@ -72,14 +78,12 @@ def pack_batch(column: Column, *, compress: bool, threads: int) -> list[PackedTe
     ]
 
 
-def _plain(tensor: Array, num_records: int) -> _Plan:
-    return _raw_plan(tensor, num_records, Plain(tensor.itemsize), tensor)
-
-
-def _raw_plan(tensor: Array, num_records: int, encoding: Encoding, codes: Array) -> _Plan:
+def _raw_plan(
+    tensor: Array, num_records: int, encoding: Encoding, codes: Array, aim_bytes: int = _PAGE_BYTES
+) -> _Plan:
     """Pages hold whole rows where they can, and few records, so that a fetch decodes little."""
     row_items = max(tensor[:1].size, 1)
-    page_items = _PAGE_BYTES // tensor.itemsize
+    page_items = aim_bytes // tensor.itemsize
     fewest_items = _MIN_PAGE_BYTES // max(encoding.code_size, 1)
     page_items = min(page_items, max(fewest_items, _MAX_PAGE_RECORDS * tensor.size // num_records))
     if row_items * tensor.itemsize <= _MAX_ROW_PAGE_BYTES:
@@ -93,7 +97,7 @@ def _raw_plan(tensor: Array, num_records: int, encoding: Encoding, codes: Array)
 
 def _choose(tensor: Array, num_records: int, slack_bytes: float) -> _Plan:
     """A raw plan that is about as small as plain zstd if there is one, and else the smallest."""
-    plain = _plain(tensor, num_records)
+    plain = _raw_plan(tensor, num_records, Plain(tensor.itemsize), tensor)
     encoded = [_raw_plan(tensor, num_records, *found) for found in candidates(tensor.reshape(-1))]
     raw = min([plain, *encoded], key=lambda plan: plan.stored_bytes)
     if raw.stored_bytes <= slack_bytes:

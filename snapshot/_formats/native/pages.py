@@ -152,19 +152,24 @@ class StoredTensor:
         """Those bytes of the encoded tensor."""
         if start >= stop:
             return b""
-        first, end = start // self.page_bytes, (stop - 1) // self.page_bytes + 1
-        if self.mapped is not None:
-            if self._unverified.find(1, first, end) >= 0:
-                self._verify_mapped(first, end)
-            return self.mapped[start:stop]
-        skipped = first * self.page_bytes
-        return self._decoded_pages(first, end)[start - skipped : stop - skipped]
+        first, last = start // self.page_bytes, (stop - 1) // self.page_bytes
+        if self.mapped is None:
+            skipped = first * self.page_bytes
+            return self._decoded_pages(first, last + 1)[start - skipped : stop - skipped]
+        if self._unverified[first] if first == last else 1 in self._unverified[first : last + 1]:
+            self._verify_mapped(self.mapped, first, last + 1)
+        return self.mapped[start:stop]
 
-    def _verify_mapped(self, first: int, end: int) -> None:
-        """Check those raw pages of the map, and remember that they passed."""
-        for low, high in self._tasks(first, end):
-            self._stored_pages(low, high)
-        self._unverified[first:end] = bytes(end - first)
+    def _verify_mapped(self, mapped: memoryview, first: int, end: int) -> None:
+        """Check those raw pages, and remember that they passed."""
+        size, checksums, unverified = self.page_bytes, self._checksums, self._unverified
+        if end - first == len(checksums) > 1 and checksum(mapped) == self._whole_checksum:
+            unverified[:] = bytes(len(checksums))
+            return
+        for number in range(first, end):
+            if checksum(mapped[number * size : (number + 1) * size]) != checksums[number]:
+                raise self._bad_page(number)
+            unverified[number] = 0
 
     def _tasks(self, first: int, end: int) -> list[tuple[int, int]]:
         step = 2 * TASK_BYTES // self.page_bytes
@@ -220,7 +225,10 @@ class StoredTensor:
 
     def check_page(self, number: int, page: memoryview) -> None:
         if checksum(page) != self._checksums[number]:
-            raise self.access.damage("a page's checksum does not match", self.page_offsets[number])
+            raise self._bad_page(number)
+
+    def _bad_page(self, number: int) -> CorruptError:
+        return self.access.damage("a page's checksum does not match", self.page_offsets[number])
 
     def audit(self) -> None:
         """Check both kinds of checksum and each page's size, which one way of reading may skip."""

@@ -19,6 +19,8 @@ from snapshot._storage import Folder
 from snapshot._threads import Task
 from snapshot.errors import CorruptError, SnapshotError
 
+# Keeps the other threads busy while this one waits for the disk.
+_SPARE_BATCHES = 4
 _COMPRESSES = {"auto": True, "zstd": True, "none": False}
 
 
@@ -75,7 +77,7 @@ class PartWriter:
         pack = partial(pack_batch, column, compress=self._compress, threads=threads)
         is_large = size_bytes(column) > STREAMED_BYTES
         self._packing.append((node, len(column), Task(pack, 1 if is_large else threads)))
-        self._append_until(0 if is_large or threads == 1 else threads + 1)
+        self._append_until(0 if is_large or threads == 1 else threads + _SPARE_BATCHES)
 
     def drain(self) -> None:
         self._append_until(0)

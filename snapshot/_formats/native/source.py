@@ -77,7 +77,7 @@ class NativeSource(Source):
     def _read_batch(
         self, selection: Selection, wanted: Node, start: int, stop: int, batch: StoredBatch
     ) -> Column:
-        first = batch.access.records.start
+        first = batch.first_record
         stored = project_column(batch.node, batch.column, selection)
         low, high = max(start - first, 0), min(stop - first, len(batch))
         tensors = columns.arrays(stored) if high - low == len(batch) and not batch.is_large else ()
@@ -115,7 +115,7 @@ class NativeSource(Source):
             span = self._read_batch(selection, wanted, start, stop, batches[0])
             return _reorder(span, indices - start)
         stored = [project_column(batch.node, batch.column, selection) for batch in batches]
-        rows = indices - np.array([batch.access.records.start for batch in batches])[owners]
+        rows = indices - np.array([batch.first_record for batch in batches])[owners]
         column = gather(stored, owners, rows, np.ones(len(rows), np.int64))
         return self._conform(column, batches[0].node, selection, wanted)
 
@@ -131,13 +131,13 @@ class NativeSource(Source):
                 stored = project_column(batch.node, batch.column, selection)
                 fetch = compile_fetch(stored, project(batch.node, selection), wanted)
                 batch.fetchers[selection] = fetch
-            return fetch(index - batch.access.records.start)
+            return fetch(index - batch.first_record)
 
         return read_record
 
     def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
         batch = self._catalog.batch_of(index)
-        return flat_tensor(batch.node, batch.column, path, index - batch.access.records.start)
+        return flat_tensor(batch.node, batch.column, path, index - batch.first_record)
 
     def sizes(self, max_shards: int | None) -> Sizes:
         shards = self._manifest.shards

@@ -11,6 +11,7 @@ import pytest
 import snapshot
 from snapshot import Field, Ragged, errors
 from snapshot._formats.tensorflow import encoder
+from tests.storage.fake_store import FakeStore
 from tests.support import assert_same, contents
 from tests.tensorflow.build import data_files, integers
 from tests.tensorflow.generate import VARIANTS, random_data_set
@@ -54,6 +55,23 @@ def test_lists_become_tensors_and_text_becomes_bytes(tmp_path):
     assert second["words"].to_list() == [[[b"b", b"c"]]]
 
 
+def test_the_first_lists_may_be_empty(tmp_path):
+    write(tmp_path, [{"tags": []}, {"tags": ["a"]}])
+    assert [record["tags"].tolist() for record in snapshot.open(tmp_path)] == [[], [b"a"]]
+
+
+def test_without_locks_the_second_create_to_finish_is_refused():
+    store = FakeStore()
+    slow = snapshot.Writer("bucket/data", format="tensorflow", filesystem=store.filesystem)
+    slow.write(1)
+    write("bucket/data", [2], filesystem=store.filesystem)
+    before = set(store.objects)
+    with pytest.raises(errors.ExistsError):
+        slow.finalize()
+    assert list(snapshot.open("bucket/data", filesystem=store.filesystem)) == [2]
+    assert set(store.objects) == before
+
+
 def test_an_empty_data_set_needs_a_schema(tmp_path):
     with pytest.raises(errors.UnsupportedError, match="schema="):
         write(tmp_path / "out", [])
@@ -76,6 +94,9 @@ def test_an_empty_data_set_needs_a_schema(tmp_path):
         ([np.zeros(0)], {"version": 1, "compression": "snappy"}, "empty numeric"),
         ([np.zeros(1), np.zeros(0)], {"version": 1, "compression": "snappy"}, "empty numeric"),
         ([[[1], [2]], [[1], [2, 3]]], {"max_batch_bytes": 1}, "both dense and ragged"),
+        ([[[[1], [2]], [[3]]], [[[1], [2, 3]]]], {"max_batch_bytes": 1}, "both dense and ragged"),
+        ([{"x": []}], {}, "field 'x'.*unknown type"),
+        ([{"x": []}, {"x": [1]}], {"max_batch_bytes": 1}, "field 'x'.*unknown type"),
     ],
 )
 def test_what_tensorflow_cannot_load_is_refused(tmp_path, records, options, message):

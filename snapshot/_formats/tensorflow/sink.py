@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from isal import isal_zlib
@@ -17,7 +18,7 @@ from snapshot._formats.tensorflow.spec import SPEC_NAME, serialize_spec
 from snapshot._formats.tensorflow.streams import Codec, snappy
 from snapshot._model.columns import Column, cut
 from snapshot._model.mismatch import Path
-from snapshot._model.types import Field, Node, Unknown
+from snapshot._model.types import Field, ListOf, Node, Struct, Unknown
 from snapshot._proto.snapshot_pb2 import SnapshotMetadataRecord
 from snapshot._storage import STAGING_MARK, Entry, Folder, Output
 from snapshot._text import quote
@@ -56,6 +57,7 @@ class _TensorFlowSink(Sink):
 
     def __init__(self, folder: Folder, options: SinkOptions, codec: Codec, version: int) -> None:
         self._folder = folder
+        self._mode = options.mode
         self._is_packed = version == 1 and codec is Codec.SNAPPY
         self._record = SnapshotMetadataRecord(
             graph_hash=options.graph_hash,
@@ -63,7 +65,7 @@ class _TensorFlowSink(Sink):
             creation_timestamp=time.time_ns() // 1000,
             version=version,
         )
-        self._codes: dict[Path, int] | None = None  # of the records written
+        self._written: dict[Path, Node] = {}  # the fields of the records in the file
         self._file = _File(
             folder.child(f"{self._record.run_id}/00000000.shard"),
             Codec.NONE if self._is_packed else codec,
@@ -83,21 +85,21 @@ class _TensorFlowSink(Sink):
     def check(self, node: Node) -> None:
         if node == Unknown():  # no record yet
             return
-        root = encoder.tensorflow_type(node)
-        codes = encoder.stored_codes(root)
-        if not codes:
+        fields = _tensorflow_fields(_assume_items(node))
+        if not fields:
             raise encoder.refuse((), "a record without any tensor")
-        for path, field in stored_fields(root, by_key=True):
-            assert isinstance(field, Field)
-            if self._codes is not None and self._codes.get(path) != codes[path]:
-                raise encoder.refuse(path, "both dense and ragged values; give schema=")
+        for path, field in fields.items():
+            written = self._written.get(path, field)
+            assert isinstance(field, Field) and isinstance(written, Field)
+            if field.ragged_rank != written.ragged_rank:
+                raise encoder.refuse(path, "both dense and ragged values on one axis; give schema=")
             is_numeric = field.is_dense and field.item.is_number
             if self._is_packed and is_numeric and 0 in (field.shape or ()):
                 raise encoder.refuse(path, encoder.EMPTY_WHEN_PACKED)
 
     def write(self, node: Node, column: Column) -> None:
         self.check(node)
-        self._codes = encoder.stored_codes(encoder.tensorflow_type(node))
+        self._written = _tensorflow_fields(node)
         version, packed = self._record.version, self._is_packed
         for piece in cut(column, BLOCK_BYTES, _MAX_ENCODED_RECORDS):
             self._file.write(encoder.encode(node, piece, version=version, packed=packed))
@@ -113,6 +115,8 @@ class _TensorFlowSink(Sink):
         self.check(node)
         root = encoder.tensorflow_type(node)
         self._file.finish()
+        if not self._folder.can_lock:  # so another writer may have finished since
+            self._replaced_run = _find_replaced_run(self._folder, self._mode)
         self._record.dtype.extend(encoder.stored_codes(root).values())  # type: ignore[arg-type]
         self._publish(serialize_spec(root))
         if self._replaced_run:
@@ -163,6 +167,19 @@ class _TensorFlowSink(Sink):
             if self._is_new_folder:  # which fails unless it is empty
                 parent, name = self._folder.split()
                 parent.remove(name)
+
+
+def _tensorflow_fields(node: Node) -> dict[Path, Node]:
+    return dict(stored_fields(encoder.tensorflow_type(node), by_key=True))
+
+
+def _assume_items(node: Node) -> Node:
+    """Lists that were all empty so far may yet show their type, before any is written."""
+    if isinstance(node, Struct):
+        return replace(node, children=tuple(map(_assume_items, node.children)))
+    if isinstance(node, ListOf):
+        return replace(node, item=_assume_items(node.item))
+    return Field("int64") if node == Unknown() else node
 
 
 class _File:

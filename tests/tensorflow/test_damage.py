@@ -167,6 +167,14 @@ def test_missing_files(case, name, pattern, message):
     assert_refused(path, message)
 
 
+@pytest.mark.parametrize("name", ["snapshot_none", "snapshot_shard_func_zlib"])
+def test_emptied_files_are_caught_without_a_count(case, name):
+    path = case(name)
+    for file in data_files(path):
+        file.write_bytes(b"")
+    assert_refused(path, "the shard is empty")
+
+
 def test_row_splits_must_be_integers(tmp_path):
     parts = [{"dtype": DT_FLOAT, "tensor_shape": {"dim": [{"size": 1}]}}] * 2
     ragged = {"type_name": "RaggedTensorVariant", "tensors": parts}

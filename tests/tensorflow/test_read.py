@@ -46,9 +46,11 @@ def test_every_way_of_reading_gives_the_interleaved_order(tmp_path, monkeypatch,
     monkeypatch.setattr(interleave, "BLOCK_BYTES", int(rng.integers(20, 2000)))
     lists = np.split(np.arange(150), np.sort(rng.integers(0, 150, rng.integers(7))))
     compress = list(COMPRESS.values())[seed % 4]
-    make_folder(tmp_path, [compress(integers(*items)) for items in lists], spec=SCALAR)
+    make_folder(
+        tmp_path, [compress(integers(*items)) for items in lists], spec=SCALAR, num_elements=150
+    )
     before = contents(tmp_path)
-    for cycle_length in (None, 1, 2, 3):
+    for cycle_length in (None, 1, 2, np.int64(3)):
         expected = np.array(interleaved(lists, cycle_length or len(lists)))
         snap = snapshot.open(tmp_path, cycle_length=cycle_length)
         assert_same(np.concatenate(list(snap.batches(16))), expected)
@@ -216,6 +218,16 @@ def test_positions_show_lost_records(tmp_path, held, message):
     assert len(snapshot.open(tmp_path, drop_position=False)) == sum(map(len, held.values()))
 
 
+def test_a_first_component_that_only_starts_like_positions_is_not_lost(tmp_path):
+    ids = [*range(2000), 7777, 3]
+    path = make_cached(tmp_path / "cache", {0: ids})
+    report = snapshot.validate(path)
+    assert report.num_records == len(ids) and len(report.problems) == 1
+    recovery = snapshot.recover(path, tmp_path / "out")
+    assert "field 0 is kept" in recovery.problems[0].message
+    assert list(snapshot.open(tmp_path / "out")) == [(n, -n) for n in ids]
+
+
 def test_a_top_folder_opens_its_one_finished_fingerprint(case):
     top = case("legacy_none")
     expected = list(snapshot.open(top))
@@ -238,7 +250,9 @@ def test_an_unfinalized_folder_gives_its_whole_records(tmp_path):
     assert list(snapshot.open(tmp_path, allow_unfinalized=True)) == [1, 2]
 
 
-@pytest.mark.parametrize("options", [{"cycle_length": 0}, {"drop_position": "yes"}])
+@pytest.mark.parametrize(
+    "options", [{"cycle_length": 0}, {"cycle_length": True}, {"drop_position": "yes"}]
+)
 def test_bad_options_are_named(case, options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         snapshot.open(case("save_scalar"), **options)

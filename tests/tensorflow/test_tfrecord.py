@@ -105,9 +105,18 @@ def test_features_that_do_not_fit_are_named(read, second, schema, message):
         read(example(x=[1]), second, schema=schema)
 
 
-def test_other_messages_are_refused(read):
+@pytest.mark.parametrize(
+    "content",
+    [
+        integers(1),
+        frame(bytes.fromhex("0a02 1001")),
+        frame(bytes.fromhex("0a0b 0a09 0a0178 1204 22020801")),
+    ],
+    ids=["at the top", "among the features", "in a feature"],
+)
+def test_other_messages_are_refused(read, content):
     with pytest.raises(errors.CorruptError, match=r"not a tf\.train\.Example"):
-        read(integers(1))
+        read(content)
 
 
 def test_every_flipped_byte_and_cut_record_is_caught(read):

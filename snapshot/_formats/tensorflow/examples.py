@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from snapshot._formats.tensorflow.frames import (
     HEAD_BYTES,
@@ -34,6 +33,7 @@ from snapshot.errors import CorruptError, LimitError, SchemaError
 
 _WINDOW_BYTES = 1 << 20  # parsed messages are many times larger
 _MAX_CELLS = 1 << 18  # records times features, in one column
+_NO_EXAMPLE = "the record is not a tf.train.Example or SequenceExample"
 _DTYPES = {"bytes_list": "bytes", "float_list": "float32", "int64_list": "int64"}
 
 # A feature's name, and whether it is a feature list.
@@ -90,11 +90,8 @@ def _examples(folder: Folder, name: str) -> Iterator[tuple[int, SequenceExample]
         for offset, start, stop in zip(offsets, *bounds, strict=False):
             try:
                 example = SequenceExample.FromString(view[start:stop])
-                if len(UnknownFieldSet(example)):  # as other messages would have
-                    raise DecodeError
             except (DecodeError, UnicodeDecodeError):
-                reason = "the record is not a tf.train.Example or SequenceExample"
-                raise CorruptError(reason, file=folder.path_of(name), offset=offset) from None
+                raise CorruptError(_NO_EXAMPLE, file=folder.path_of(name), offset=offset) from None
             yield offset, example
 
 
@@ -125,6 +122,10 @@ class _Survey:
         self.features: dict[_Key, _Seen] = defaultdict(_Seen)
 
     def add(self, example: SequenceExample, path: str, offset: int) -> None:
+        size = example.ByteSize()
+        example.DiscardUnknownFields()
+        if example.ByteSize() != size:  # another kind of message, whose content would be lost
+            raise CorruptError(_NO_EXAMPLE, file=path, offset=offset)
         try:
             for name, feature in example.context.feature.items():
                 self.features[name, False].count += self._add((name, False), feature)

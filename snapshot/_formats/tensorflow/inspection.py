@@ -46,6 +46,9 @@ def salvage(folder: Folder, *, threads: int) -> tuple[Node, Iterator[Column | Pr
     walk = _Walk(layout, window, is_salvage=True)
     if (decoder := walk.decoder) is None:
         raise UnsupportedError("none of its fields can be read", file=folder.path)
+    if walk.stride:
+        reason = "field 0 is kept, though it looks like the position that Dataset.snapshot adds"
+        walk.problems.append(Problem("warning", reason, layout.folder.path))
 
     def findings() -> Iterator[Column | Problem]:
         yield from map(decoder.decode, interleave((r.read for r in walk.readers), slots))
@@ -68,7 +71,8 @@ class _Walk:
         self.readers = [_CarefulReader(self, shard, window) for shard in layout.shards]
 
     def _decoder_of_readable_fields(self) -> Decoder | None:
-        layout, first = self.layout, 1 if self.stride else 0
+        # Salvage keeps what looks like a position, since it may be the data set's own.
+        layout, first = self.layout, 1 if self.stride and not self.is_salvage else 0
         spec = layout.spec or naming.as_tuple(naming.flat_components(layout)[first:])
         unread = undecodable(spec, None)
         for path, what in unread.items():
@@ -79,6 +83,17 @@ class _Walk:
             )
         kept = [path for path, _ in leaves(spec.root) if path not in unread]
         return Decoder(layout, spec, spec.root, select(kept) if unread else None) if kept else None
+
+    def check_positions(self, block: Block, shard_id: int, count: int) -> None:
+        """A record out of place is sound all the same, so the walk goes on in its file."""
+        if not self.stride or self.is_damaged:
+            return
+        try:
+            first = shard_id + count * self.stride
+            positions.check_positions(self.layout, block, first, self.stride)
+        except SnapshotError as error:
+            self.problems.append(Problem.from_error(error))
+            self.is_damaged = True
 
     def check_counts(self) -> None:
         layout, counts = self.layout, [reader.count for reader in self.readers]
@@ -147,9 +162,7 @@ class _CarefulReader:
         if (block := self._file.read()) is None:
             check_file_count(layout, number, self._count_in_file)
             return None, None
-        if walk.stride and not (walk.is_salvage or walk.is_damaged):
-            first = self._id + self.count * walk.stride
-            positions.check_positions(layout, block, first, walk.stride)
+        walk.check_positions(block, self._id, self.count)
         return walk.decoder.sound_part(block) if walk.decoder else (block, None)
 
     def _open(self, number: int) -> RecordFile:

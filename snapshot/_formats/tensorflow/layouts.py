@@ -207,10 +207,13 @@ def _list_shards(layout: Layout, run: str, entries: Sequence[Entry]) -> None:
     names = [f"{run}/{entry.name}" for _, entry in shards]
     folder = layout.folder
     listings = map_threaded(lambda n: folder.child(n).entries(), names, folder.concurrent_reads)
+    is_uncounted = layout.is_finished and layout.num_records is None
     for (match, _), name, listing in zip(shards, names, listings, strict=True):
         files = _numbered_files(layout, name, listing)  # checkpoints leave gaps in the numbers
         if not files and layout.is_finished:
             layout.fail(name, "the shard's file is missing")
+        elif is_uncounted and not any(file.size for file in files.values()):
+            layout.fail(name, "the shard is empty, but TensorFlow makes none without a record")
         layout.add_shard(int(match[1]), files.values())
 
 

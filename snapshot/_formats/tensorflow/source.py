@@ -39,8 +39,10 @@ def open_source(
     drop_position: bool | None,
     threads: int,
 ) -> Source:
-    if cycle_length is not None and (not isinstance(cycle_length, int) or cycle_length < 1):
-        raise ValueError(f"cycle_length must be a positive integer or None, not {cycle_length!r}")
+    if isinstance(cycle_length, bool) or not isinstance(cycle_length, int | np.integer | None):
+        raise TypeError(f"cycle_length must be an integer or None, not {cycle_length!r}")
+    if cycle_length is not None and (cycle_length := int(cycle_length)) < 1:
+        raise ValueError(f"cycle_length must be at least 1, not {cycle_length}")
     if drop_position not in (None, True, False):
         raise TypeError(f"drop_position must be True, False or None, not {drop_position!r}")
     layout = find_layout(folder)

@@ -7,6 +7,7 @@ can have its checksums repaired, or nothing would get past them.
 """
 
 import contextlib
+import multiprocessing
 import struct
 import sys
 import tarfile
@@ -87,4 +88,8 @@ def main(scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        # libFuzzer ends its process without unwinding, which would leave the folder behind.
+        fuzzer = multiprocessing.get_context("fork").Process(target=main, args=[Path(scratch)])
+        fuzzer.start()
+        fuzzer.join()
+    sys.exit(fuzzer.exitcode)

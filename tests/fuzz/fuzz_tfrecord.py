@@ -7,6 +7,7 @@ An input's first byte picks a schema, and says whether the rest is a file or the
 
 import contextlib
 import gzip
+import multiprocessing
 import struct
 import sys
 import tempfile
@@ -81,4 +82,8 @@ def main(scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        # libFuzzer ends its process without unwinding, which would leave the folder behind.
+        fuzzer = multiprocessing.get_context("fork").Process(target=main, args=[Path(scratch)])
+        fuzzer.start()
+        fuzzer.join()
+    sys.exit(fuzzer.exitcode)

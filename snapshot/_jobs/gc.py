@@ -19,7 +19,8 @@ class Cleanup:
     """What `gc` removed or, in a dry run, would have.
 
     Attributes:
-        removed: The bytes of each file or cache entry, by its name within the folder.
+        removed: The bytes of each file or cache entry, by its name within the folder. An old
+            commit's copy of the metadata is emptied instead of removed.
         kept: Why each run that holds garbage was spared, by its name.
     """
 

@@ -124,12 +124,17 @@ def _recover_tensorflow(
 
 
 def _write(target: Folder, columns: Iterable[tuple[Node, Column]], options: dict[str, Any]) -> int:
-    writer = Writer(target, **options)
+    resume = options.pop("resume", False)
+    # Under no key, the copy would pass for the finished work of a job run with resume=True.
+    key = f"recover-{runs.new_run_id()}" if options.get("format", NATIVE) == NATIVE else False
+    writer = Writer(target, resume=resume or key, **options)
+    if writer.num_resumed:  # the type is known, and a finished job refuses even an empty column
+        columns = (step for step in columns if len(step[1]))
     try:
         writer._write_columns(columns, stays=True)
         writer.finalize()
     except BaseException:
-        if options.get("resume"):
+        if resume:
             writer.abort()
         else:
             writer._discard()

@@ -238,3 +238,40 @@ def test_the_command(littered, capsys):
     for bad in ("7", "-1d", "soon", "9" * 20 + "w"):
         status, text = command(capsys, littered, f"--older-than={bad}")
         assert (status, "not an age" in text) == (2, True)
+
+
+def test_shards_that_lost_both_the_metadata_and_its_copy_stay(path):
+    write(path, range(20))
+    run = last_run(path)
+    for metadata in list(path.rglob("*.metadata")):
+        metadata.unlink()
+    before = contents(path)
+    assert "snapshot recover" in snapshot.gc(path, older_than=NOW).kept[run.name]
+    assert contents(path) == before
+
+
+def test_copies_that_later_appends_repeat_are_emptied(path, scratch):
+    for number in range(5):
+        write(path, [number], mode="append", attrs={"notes": "x" * 5000})
+    copies = sorted(path.glob("*/commit-*"), key=lambda copy: copy.name)
+    flip(copies[4], 30)
+    assert not snapshot.gc(path).removed
+    foreseen = snapshot.gc(path, older_than=NOW, dry_run=True)
+    assert snapshot.gc(path, older_than=NOW) == foreseen
+    assert [copy.stat().st_size > 0 for copy in copies] == [False, False, True, True, True]
+    assert not snapshot.gc(path, older_than=NOW).removed
+    assert not snapshot.validate(path).problems
+
+    shutil.copytree(path, scratch / "damaged")
+    (scratch / "damaged" / "snapshot.metadata").unlink()
+    assert snapshot.recover(scratch / "damaged", scratch / "all").ok
+    assert read(scratch / "all") == [*range(5)]
+    assert snapshot.recover(path, scratch / "early", run=copies[1].parent.name).ok
+    assert read(scratch / "early") == [0, 1]
+
+    age(path, days=3)
+    write(path, [9], mode="overwrite")
+    snapshot.gc(path)
+    assert all(shards(copy.parent) for copy in copies[:4])  # they age from the overwrite
+    snapshot.gc(path, older_than=NOW)
+    assert run_folders(path) == [last_run(path)]

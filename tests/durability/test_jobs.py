@@ -260,3 +260,29 @@ def test_discarding_spares_a_run_that_another_writer_has_finished(path):
     next(last_run(path).glob("commit-*")).unlink()
     writer._discard()
     assert read(path) == [0, 1, 2]
+
+
+def test_a_commit_with_another_graph_hash_is_another_jobs(path):
+    write(path, range(3), resume="job", graph_hash="old code")
+    assert num_resumed(path, resume="job") == 3
+    with pytest.raises(ExistsError):
+        write(path, range(5), resume="job", graph_hash="new code")
+    job = {"mode": "overwrite", "resume": "job", "graph_hash": "new code"}
+    write(path, range(10, 15), **job)
+    assert num_resumed(path, **job) == 5
+    write(path, [15], mode="append", graph_hash="other code")
+    write(path, range(10, 15), **job)
+    assert read(path) == [*range(10, 16)]
+
+
+@pytest.mark.parametrize("spoil", [os.unlink, lambda shard: os.truncate(shard, 10)])
+def test_a_run_that_has_lost_a_shard_does_not_replace_the_snapshot(path, spoil):
+    write(path, range(3))
+    old = last_run(path)
+    writer = snapshot.Writer(path, mode="overwrite", **SMALL)
+    for number in range(20):
+        writer.write(record(number))
+    spoil(min(set(path.glob("*/*.shard")) - set(shards(old))))
+    with pytest.raises(CorruptError, match="nothing was committed"):
+        writer.finalize()
+    assert read(path) == [0, 1, 2]

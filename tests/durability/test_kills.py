@@ -13,8 +13,9 @@ import pytest
 
 import snapshot
 from snapshot.errors import LockedError
-from tests.durability.jobs import MODES, Job, read, write
+from tests.durability.jobs import MODES, SMALL, Job, read, record, write
 from tests.durability.victim import NUMBERS
+from tests.support import contents
 
 OLD = list(range(100, 104))
 
@@ -100,3 +101,22 @@ def test_a_forked_child_does_not_keep_the_lock_alive(path):
         for descriptor in (started, start, stopped, stop):
             os.close(descriptor)
     assert read(path) == OLD
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+@pytest.mark.parametrize("num_written", [0, 5])
+@pytest.mark.parametrize("action", ["abort", "checkpoint", "finalize"])
+def test_a_forked_child_cannot_spoil_its_parents_work(path, action, num_written):
+    write(path, OLD)
+    with snapshot.Writer(path, mode="append", **SMALL) as writer:
+        for number in range(num_written):
+            writer.write(record(number))
+        before = contents(path)
+        if not (pid := os.fork()):
+            try:
+                getattr(writer, action)()
+            finally:
+                os._exit(isinstance(sys.exc_info()[1], LockedError))
+        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == (action != "abort")
+        assert contents(path) == before
+    assert read(path) == [*OLD, *range(num_written)]

@@ -399,3 +399,18 @@ def test_the_command(path, scratch, capsys):
     report = json.loads(text)
     assert (status, report["num_records"], report["lost"]) == (1, 24, [{"start": 3, "stop": 6}])
     assert command(capsys, path, scratch / "d", "--run", "nope")[0] == 2
+
+
+def test_a_recovered_copy_does_not_pass_for_the_finished_job(path, target):
+    interrupt(path, range(7), resume=True)
+    snapshot.recover(path, target)
+    with pytest.raises(ExistsError, match="already exists"):
+        write(target, range(20), resume=True)
+
+
+def test_recovering_again_under_the_same_key_changes_nothing(path, target):
+    write(path, range(7))
+    first = snapshot.recover(path, target, resume="rescue")
+    before = contents(target)
+    assert snapshot.recover(path, target, resume="rescue") == first
+    assert contents(target) == before

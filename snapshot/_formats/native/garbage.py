@@ -15,6 +15,10 @@ from snapshot.errors import CorruptError, LockedError, NotFoundError
 IN_USE = "a writer is at work in it"
 TOO_RECENT = "it is not old enough"
 NO_LOCKS = "without locks, nothing proves that its writer has stopped"
+NO_METADATA = "it may be a snapshot that has lost its metadata; try `snapshot recover`"
+
+_NUM_COPIES_KEPT = 2
+_BLOCK_BYTES = 4096  # emptying a smaller file frees next to nothing
 
 
 @dataclass
@@ -33,6 +37,9 @@ def collect(folder: Folder, *, cutoff: float, dry_run: bool) -> Sweep:
     for entry in top:
         if entry.is_folder and not entry.is_link:
             _collect_run(state, entry, sweep, dry_run)
+    for name, size in state.superseded_copies():
+        if dry_run or _empty(folder, name):
+            sweep.removed[name] = size
     staged = [e for e in top if runs.is_top_file(e) and STAGING_MARK in e.name and not e.is_link]
     # Whoever staged these holds a run's lock until they are renamed.
     if staged and folder.can_lock and not any(_is_busy(folder, r) for r in runs.list_runs(folder)):
@@ -42,6 +49,19 @@ def collect(folder: Folder, *, cutoff: float, dry_run: bool) -> Sweep:
                 if not dry_run:
                     folder.remove(entry.name)
     return sweep
+
+
+def _empty(folder: Folder, copy: str) -> bool:
+    """Drop a copy's contents. Its name stays, as the mark of a committed run."""
+    run_id, _, name = copy.partition("/")
+    run = folder.child(run_id)
+    try:
+        lock = run.lock(runs.RUN_LOCK_NAME)
+    except (LockedError, NotFoundError):
+        return False
+    with lock:
+        run.publish(name, b"")
+    return True
 
 
 def _is_busy(folder: Folder, run_id: str) -> bool:
@@ -59,6 +79,9 @@ def _collect_run(state: "_State", found: Entry, sweep: Sweep, dry_run: bool) -> 
     files = _own_files(entries)
     garbage = state.garbage(run_id, files)
     if not garbage or not state.is_ours(run_id, files):
+        return
+    if state.may_be_the_snapshot(files):
+        sweep.kept[run_id] = NO_METADATA
         return
     doomed = state.old_enough(run_id, files, garbage)
     is_free = not _is_busy(folder, run_id)
@@ -138,6 +161,25 @@ class _State:
             or (entry.name == runs.RUN_LOCK_NAME and self.folder.can_lock)
         ]
 
+    def may_be_the_snapshot(self, files: list[Entry]) -> bool:
+        """A lone writer's run has a checkpoint from before its first shard until its commit."""
+        names = {entry.name for entry in files}
+        has_committed = runs.shard_name(0) in names and runs.CHECKPOINT_NAME not in names
+        return has_committed and self._current is None
+
+    def superseded_copies(self) -> Iterator[tuple[str, int]]:
+        """Each append's copy repeats all before it, and `recover` needs only the last intact."""
+        ours = self._live_runs - {entry.name for entry in self.folder.entries() if entry.is_link}
+        num_later = 0
+        for name, entry in reversed(self._copies()):
+            if entry.size <= _BLOCK_BYTES or entry.is_link or name.partition("/")[0] not in ours:
+                continue
+            copy = manifest_if_intact(self.folder, name)
+            if copy is not None and all(shard.name in self._listed for shard in copy.shards):
+                if num_later >= _NUM_COPIES_KEPT and entry.modified <= self.cutoff:
+                    yield name, entry.size
+                num_later += 1
+
     def is_ours(self, run_id: str, files: list[Entry]) -> bool:
         """Names alone do not tell a run from a user's folder, such as a backup of one."""
         if run_id in self._live_runs or runs.is_generated_run_id(run_id):
@@ -185,15 +227,19 @@ class _State:
             since |= {s.name: time for s in manifest.shards if s.name not in still_listed}
         return since
 
-    def _commits(self) -> Iterator[tuple[Manifest, float]]:
-        copies = sorted(
-            (runs.generation_of(entry.name), f"{run_id}/{entry.name}", entry.modified)
+    def _copies(self) -> list[tuple[str, Entry]]:
+        """The commits' copies of the metadata, oldest first."""
+        copies = [
+            (f"{run_id}/{entry.name}", entry)
             for run_id, entries in runs.list_runs(self.folder).items()
             for entry in entries
             if runs.is_commit_file(entry)
-        )
-        for _, name, time in copies:
+        ]
+        return sorted(copies, key=lambda copy: runs.generation_of(copy[1].name))
+
+    def _commits(self) -> Iterator[tuple[Manifest, float]]:
+        for name, entry in self._copies():
             if (manifest := manifest_if_intact(self.folder, name)) is not None:
-                yield manifest, time
+                yield manifest, entry.modified
         if self._current is not None and (found := self.folder.stat(METADATA_NAME)):
             yield self._current, found.modified

@@ -1,5 +1,6 @@
 """One writer's job: a run of a single part that can be checkpointed, resumed and committed."""
 
+import os
 import secrets
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -21,7 +22,7 @@ from snapshot._model.mismatch import Mismatch
 from snapshot._model.types import Node, Unknown
 from snapshot._proto import native_pb2
 from snapshot._storage import Folder
-from snapshot.errors import SnapshotError
+from snapshot.errors import CorruptError, LockedError, SnapshotError
 
 _CHECKPOINT_SECONDS = 30
 # Where a checkpoint has to seal the shard, frequent ones would leave many small shards.
@@ -40,6 +41,7 @@ class JobSink(Sink):
         self._options = options
         self._key = options.resume if isinstance(options.resume, str) else ""
         self._held = ExitStack()
+        self._process_id = os.getpid()
         self._made_folder = folder.stat() is None
         self._run_id = ""  # of the run that we started; a resumed one is never dropped
         self._is_blank = self._may_be_committed = False
@@ -58,7 +60,7 @@ class JobSink(Sink):
     def _start(self) -> None:
         folder, options = self._folder, self._options
         base = read_base(folder, options.mode)
-        if options.resume and base is not None and self._key in base.jobs:
+        if options.resume and base is not None and self._has_committed(base):
             settle(folder, base)
             self.is_done, self.num_resumed, self.existing = True, base.jobs[self._key], base.root
             return
@@ -92,6 +94,13 @@ class JobSink(Sink):
         self._part.resume(work.shards)
         self._save_checkpoint(self._work)
 
+    def _has_committed(self, base: Manifest) -> bool:
+        if self._key not in base.jobs:
+            return False
+        # Appends share one graph_hash, so it is only known to be this job's if there were none.
+        is_hash_known = self._options.mode != "append" and base.jobs[self._key] == base.num_records
+        return not is_hash_known or self._options.graph_hash in ("", base.graph_hash)
+
     def _claim_interrupted(self, base: Manifest | None) -> Manifest | None:
         """The latest checkpoint of this very job, with its run locked against `gc`."""
         ours = filter(self._is_same_job, runs.read_checkpoints(self._folder, base))
@@ -110,13 +119,16 @@ class JobSink(Sink):
         )
 
     def write(self, node: Node, column: Column) -> None:
+        self._check_process()
         self._is_blank = False
         self._part.write(node, column)
 
     def drain(self) -> None:
+        self._check_process()
         self._part.drain()
 
     def checkpoint(self, node: Node) -> None:
+        self._check_process()
         self._save_checkpoint(replace(self._work, root=node, shards=self._part.sync()))
 
     def _save_checkpoint(self, work: Manifest) -> None:
@@ -124,7 +136,9 @@ class JobSink(Sink):
         self._folder.child(work.run_id).publish(runs.CHECKPOINT_NAME, encode_manifest(work))
 
     def finalize(self, node: Node) -> None:
+        self._check_process()
         work = replace(self._work, root=node, shards=self._part.seal(), jobs={})
+        self._check_shards(work)
         # A job without a key can only be asked about as the one that created the snapshot.
         if self._key or self._options.mode == "create":
             work = replace(work, jobs={self._key: work.num_records})
@@ -132,9 +146,26 @@ class JobSink(Sink):
         commit(self._folder, work, self._options.mode)
         self.abandon()
 
+    def _check_process(self) -> None:
+        """A forked child shares the open shard, but not our count of what is in it."""
+        if os.getpid() != self._process_id:
+            reason = "a forked process cannot use its parent's writer; see `snapshot.build`"
+            raise LockedError(reason, file=self._folder.path)
+
+    def _check_shards(self, work: Manifest) -> None:
+        """Hours may have passed since a shard was sealed, and a lock only keeps out our own."""
+        if not self._folder.can_lock:
+            return  # it would take a request for each shard
+        for shard in work.shards:
+            found = self._folder.stat(shard.name)
+            if found is None or found.size != shard.size_bytes:
+                reason = "another program removed or changed the shard, so nothing was committed"
+                raise CorruptError(reason, file=self._folder.path_of(shard.name))
+
     def abandon(self) -> None:
-        with suppress(SnapshotError):
-            self._held.close()
+        if os.getpid() == self._process_id:
+            with suppress(SnapshotError):
+                self._held.close()
 
     def discard(self) -> None:
         self.abandon()

@@ -166,8 +166,11 @@ def interleave(pieces: Sequence[Any], order: Array) -> Column:
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     result: Array = np.empty((len(order), *first.shape[1:]), first.dtype)
-    for piece, start in zip(pieces, edges.tolist(), strict=False):
-        result[places[start : start + len(piece)]] = piece
+    if result.size:
+        row = np.dtype(f"V{result[:1].nbytes}")  # as one item, a row moves in one copy
+        result_rows = as_bytes(result).view(row)
+        for piece, start in zip(pieces, edges.tolist(), strict=False):
+            result_rows[places[start : start + len(piece)]] = as_bytes(piece).view(row)
     return result
 
 

@@ -1,7 +1,10 @@
 """pandas frames, both ways. Ordinary columns go through pyarrow; tensors sit shaped in cells."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime, time, timedelta
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -100,9 +103,8 @@ def _index_columns(frame: Any) -> list[tuple[Any, Any]]:
 def _from_series(series: Any) -> tuple[pa.Field, pa.Array | pa.ChunkedArray]:
     """Each converter covers for the other; if both refuse, ours can name the record."""
     cells = series.dropna().to_numpy() if series.dtype == object else np.empty(0)
-    types = set(map(type, cells))
-    if len(types) > 1 and types != {int, float}:
-        return _convert_cells(series)  # pyarrow would make text bytes, or a datetime a date
+    if not _are_alike(cells):
+        return _convert_cells(series)
     prefers_ours = len(cells) > 0 and _holds_tensors(cells[0])
     if not prefers_ours:
         with suppress(*_PYARROW_REFUSALS):
@@ -114,6 +116,40 @@ def _from_series(series: Any) -> tuple[pa.Field, pa.Array | pa.ChunkedArray]:
             with suppress(*_PYARROW_REFUSALS):
                 return _convert_with_pyarrow(series)
         raise
+
+
+def _are_alike(values: Any) -> bool:
+    """Whether pyarrow would keep them all.
+
+    It makes text among bytes bytes, and a datetime among dates a date, at any depth. It also drops
+    the zone of a time, and the nanoseconds of pandas' own objects.
+    """
+    types = set(map(type, values))
+    if types == {list}:
+        return _are_alike(_present(chain.from_iterable(values)))
+    if types == {dict}:
+        members = defaultdict(list)
+        for value in values:
+            for key, member in value.items():
+                members[key].append(member)
+        return all(_are_alike(_present(member)) for member in members.values())
+    if len(types) != 1:
+        return types <= {int, float}
+    if isinstance(values[0], time):
+        return not any(value.tzinfo for value in values)
+    if isinstance(values[0], datetime):
+        is_finer = any(getattr(value, "nanosecond", 0) for value in values)
+        return not is_finer and len({value.tzinfo is None for value in values}) == 1
+    if isinstance(values[0], timedelta):
+        return not any(getattr(value, "nanoseconds", 0) for value in values)
+    return True
+
+
+def _present(values: Iterable[Any]) -> Any:
+    import pandas as pd
+
+    cells = np.fromiter(values, object)
+    return cells[pd.notna(cells)]
 
 
 def _holds_tensors(cell: Any) -> bool:

@@ -93,11 +93,33 @@ def test_an_index_is_kept_unless_it_only_numbers_the_rows(frame, first, tmp_path
         [np.ones(1), np.ones((1, 1))],
         [1, object()],
         [datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, 12)],
+        [[datetime.date(2020, 1, 1)], [datetime.datetime(2020, 1, 1, 12)]],
+        [["a"], [b"b"]],
+        [datetime.datetime(2020, 1, 1), datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)],
+        [datetime.time(1), datetime.time(1, tzinfo=datetime.UTC)],
     ],
 )
 def test_a_column_of_mixed_types_is_refused_by_record(cells, tmp_path):
     with pytest.raises(SchemaError, match="record 1, field 'x'"):
         snapshot.write(tmp_path / "a", pd.DataFrame({"x": pd.Series(cells, dtype=object)}))
+
+
+def test_mixed_types_are_refused_inside_dicts_too(tmp_path):
+    with pytest.raises(SchemaError, match="record 1, .* expected text, got bytes"):
+        snapshot.write(tmp_path / "a", pd.DataFrame({"x": [{"k": "a"}, {"k": b"b"}]}))
+
+
+def test_cells_may_lack_keys_and_items(tmp_path):
+    frame = pd.DataFrame({"x": [{"a": ["t", np.nan]}, {"b": 1}]})
+    expected = [{"x": {"a": ["t", None], "b": None}}, {"x": {"a": None, "b": 1}}]
+    assert list(stored(tmp_path / "a", frame)) == expected
+
+
+def test_objects_never_lose_their_nanoseconds(tmp_path):
+    frame = pd.DataFrame({"x": pd.Series([pd.Timestamp(1)], dtype=object)})
+    assert_same(stored(tmp_path / "a", frame)[0], {"x": np.datetime64(1, "ns")})
+    with pytest.raises(SchemaError, match="cannot hold"):
+        snapshot.write(tmp_path / "b", pd.DataFrame({"x": [[pd.Timedelta(1)]]}))
 
 
 def test_without_pandas_the_error_names_the_extra(tmp_path, monkeypatch):

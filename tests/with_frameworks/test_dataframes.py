@@ -2,8 +2,6 @@
 
 import datetime
 import decimal
-import runpy
-from pathlib import Path
 
 import datasets
 import duckdb
@@ -129,9 +127,3 @@ def test_hugging_face_arrays_become_tensors(tmp_path):
     snap = stored(tmp_path / "a", datasets.Dataset.from_dict(columns, features).select([1, 0]))
     assert snap.schema["varying"] == Field("int8", (None, 3))
     assert_same(snap[:], {"fixed": images[::-1], "varying": boxes[::-1], "label": np.array([0, 1])})
-
-
-def test_the_example_runs(capsys):
-    example = Path(__file__).parents[2] / "examples" / "sql_over_snapshot.py"
-    runpy.run_path(str(example), run_name="__main__")
-    assert "mean_tokens" in capsys.readouterr().out

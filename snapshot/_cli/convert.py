@@ -1,6 +1,5 @@
 """`snapshot convert`."""
 
-import csv
 from contextlib import ExitStack
 from typing import Any
 
@@ -12,6 +11,7 @@ from snapshot._cli.options import (
     cycle_length_option,
     position_option,
     select_columns,
+    split_names,
 )
 from snapshot._cli.output import json_option, print_json, print_line
 from snapshot._formats import detect
@@ -19,14 +19,8 @@ from snapshot._progress import progress_bar
 from snapshot._storage import locate
 
 
-def _split(lists: tuple[str, ...]) -> list[str] | None:
-    """Names between commas. One that holds a comma is quoted, as in CSV."""
-    rows = csv.reader((line for text in lists for line in text.splitlines()), skipinitialspace=True)
-    return [name for row in rows for name in row] if lists else None
-
-
 def _names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> Any:
-    return _split(lists)
+    return split_names(*lists) if lists else None
 
 
 def _delimiter(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
@@ -48,7 +42,12 @@ def _delimiter(context: click.Context, option: click.Parameter, text: str | None
     type=click.Choice(["create", "overwrite", "append"]),
     help="What to do about an existing target. The default, create, refuses it.",
 )
-@click.option("--version", type=click.IntRange(1, 2), help="TensorFlow target: its record format.")
+@click.option(
+    "--format-version",
+    "version",
+    type=click.IntRange(1, 2),
+    help="TensorFlow target: its record format.",
+)
 @position_option
 @cycle_length_option
 @click.option("--encoding", metavar="NAME", help="Text: the encoding, such as cp1251.")
@@ -107,6 +106,6 @@ def _pick(
 ) -> tuple[str | snapshot.Snapshot, list[str] | None]:
     """A snapshot's fields are named as in the other commands, which takes its schema."""
     if not (columns and detect(locate(source))):
-        return source, _split(columns)
+        return source, split_names(*columns) if columns else None
     reading = {name: options.pop(name) for name in ("drop_position", "cycle_length")}
     return select_columns(stack.enter_context(snapshot.open(source, **reading)), columns), None

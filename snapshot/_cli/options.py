@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import csv
+
 import click
 
 from snapshot._api.snapshot import Snapshot
@@ -31,13 +33,19 @@ columns_option = click.option(
 )
 
 
+def split_names(*lists: str) -> list[str]:
+    """Names between commas. One that holds a comma is quoted, as in CSV."""
+    rows = csv.reader((line for text in lists for line in text.splitlines()), skipinitialspace=True)
+    return [name for row in rows for name in row]
+
+
 def select_columns(snap: Snapshot, columns: tuple[str, ...]) -> Snapshot:
     """The view that `--columns` asks for. A name that holds a comma or slash is tried whole."""
     if not columns:
         return snap
     root, paths = snap._view.node, []
     for text in columns:
-        names = [text] if _find(root, text) else text.split(",")
+        names = [text] if _find(root, text) else split_names(text) or [text]
         paths += [_find(root, name) or _find(root, name.strip()) or (name,) for name in names]
     return snap.select(*paths)
 

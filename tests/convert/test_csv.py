@@ -283,3 +283,9 @@ def test_files_of_a_folder_share_their_types(tmp_path):
     snapshot.convert(folder, tmp_path / "out")
     with snapshot.open(tmp_path / "out") as snap:
         assert list(snap) == [{"x": 1.0, "y": "1"}, {"x": 2.5, "y": "02"}]
+
+
+@pytest.mark.parametrize("date_format", ["dd/mm/yyyy", "%d/%m", "%d/%d/%Y", "%Q/%Y"])
+def test_a_date_format_that_cannot_give_a_date_is_refused(load, date_format):
+    with pytest.raises(ValueError, match="date_format is"):
+        load("day,n\n01/02,1\n", date_format=date_format)

@@ -12,10 +12,16 @@ from click.testing import CliRunner
 
 import snapshot
 from snapshot import Field, Schema
-from snapshot._cli import main
-from snapshot._cli.convert import convert as command
+from snapshot._cli import cli, main
 from snapshot._proto.example_pb2 import SequenceExample
-from snapshot.errors import ExistsError, NotFoundError, SchemaError, StorageError, UnsupportedError
+from snapshot.errors import (
+    CorruptError,
+    ExistsError,
+    NotFoundError,
+    SchemaError,
+    StorageError,
+    UnsupportedError,
+)
 from tests.support import assert_same, contents
 
 RECORDS = [{"image": np.full((2, 2), n, "u1"), "label": np.int64(n)} for n in range(40)]
@@ -198,6 +204,45 @@ def test_a_kind_is_known_by_its_content_too(tmp_path):
     assert records(tmp_path / "c") == [{"a": 1, "b": 2}]
 
 
+@pytest.mark.parametrize("pattern", ["", "train-*"])
+@pytest.mark.parametrize("extension", ["", ".bin", ".tfrecord"])
+def test_a_tfrecord_file_with_a_damaged_start_is_not_passed_over(tmp_path, pattern, extension):
+    (tmp_path / f"train-aa{extension}").write_bytes(tfrecord([1]))
+    (tmp_path / f"train-bb{extension}").write_bytes(b"\x01" + tfrecord([2])[1:])
+    with pytest.raises(CorruptError, match="train-bb"):
+        snapshot.convert(tmp_path / pattern, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("data", "other"),
+    [("a.jsonl", "b.jsonl.xz"), ("a.jsonl", "b.txt"), ("city.json", "state.json")],
+)
+def test_a_file_is_left_out_with_a_warning(tmp_path, data, other):
+    for name in (data, other, "README.md"):
+        (tmp_path / name).write_text('{"x": 1}')
+    with pytest.warns(UserWarning, match=f"without '{other}'$"):
+        assert snapshot.convert(tmp_path, tmp_path / "out") == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_notes_are_not_read_as_delimited_text(tmp_path):
+    for name in ("README.md", "LICENSE", "a.txt", "b.txt"):
+        (tmp_path / name).write_text("x,y\n1,2\n")
+    assert snapshot.convert(tmp_path, tmp_path / "out") == 2
+
+
+def test_a_pattern_can_ask_for_hidden_names(tmp_path):
+    (tmp_path / "_a.jsonl").write_text('{"x": 1}')
+    assert snapshot.convert(tmp_path / "_*.jsonl", tmp_path / "out") == 1
+
+
+def test_partitions_of_text_are_not_dropped_in_silence(tmp_path):
+    (tmp_path / "year=2024").mkdir()
+    (tmp_path / "year=2024/a.jsonl").write_text('{"x": 1}')
+    with pytest.warns(UserWarning, match="'year=2024' become columns only for Parquet"):
+        snapshot.convert(tmp_path, tmp_path / "out")
+
+
 @pytest.mark.parametrize("name", ["nope", "nope.csv", "*.csv", "nope/*"])
 def test_a_missing_source(tmp_path, name):
     with pytest.raises(NotFoundError):
@@ -208,7 +253,10 @@ def test_a_missing_source(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "options", "error", "message"),
     [
-        ("out.csv", {}, ValueError, "read, but not written"),
+        ("out.csv", {}, ValueError, "cannot write a file like 'out.csv'"),
+        ("out.parquet.gz", {}, ValueError, "cannot write a file like"),
+        ("out.h5", {}, ValueError, "cannot write a file like"),
+        ("-", {}, ValueError, "cannot write a file like"),
         ("out", {"format": "csv"}, ValueError, "format is one of"),
         ("out", {"colums": ["a"]}, TypeError, "colums is not an option"),
         ("out", {"columns": "label"}, TypeError, "a list of names"),
@@ -231,10 +279,10 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     (tmp_path / "a.csv").write_text("skip\nx,y\tz\tw\n?\t1.234\t0\n2\t5\t0\n")
     flags = ["--delimiter", "tab", "--header-line", "2", "--decimal", ",", "--null-values", "?"]
     flags += ["--columns", 'z,"x,y"']
-    result = CliRunner().invoke(command, ["a.csv", "out", *flags, "--json"])
+    result = CliRunner().invoke(cli, ["convert", "a.csv", "out", *flags, "--json"])
     assert json.loads(result.stdout) == {"source": "a.csv", "target": "out", "num_records": 2}
     assert records("out") == [{"z": 1234, "x,y": None}, {"z": 5, "x,y": 2}]
-    result = CliRunner().invoke(command, ["out", "b\x1b.parquet"])
+    result = CliRunner().invoke(cli, ["convert", "out", "b\x1b.parquet"])
     assert result.stdout == "Wrote 2 records to b\\x1b.parquet\n"
     with pytest.raises(SystemExit, match="2"):
         main(["convert", "a.csv", "c.parquet", *flags, "--columns", "nope"])
@@ -243,5 +291,21 @@ def test_the_command(tmp_path, monkeypatch, capsys):
 
 def test_the_command_names_nested_fields_as_info_does(tmp_path):
     snapshot.write(tmp_path / "in", [(0, {"a": 1, "b": 2})])
-    CliRunner().invoke(command, [str(tmp_path / "in"), str(tmp_path / "out"), "--columns", "1/b"])
+    CliRunner().invoke(
+        cli, ["convert", str(tmp_path / "in"), str(tmp_path / "out"), "--columns", "1/b"]
+    )
     assert records(tmp_path / "out") == [({"b": 2},)]
+
+
+def test_the_command_takes_a_quoted_name_for_a_snapshot_too(tmp_path):
+    snapshot.write(tmp_path / "in", [{"x,y": 1, "z": 2, "w": 3}])
+    paths = [str(tmp_path / "in"), str(tmp_path / "out")]
+    CliRunner().invoke(cli, ["convert", *paths, "--columns", 'z,"x,y"'])
+    assert records(tmp_path / "out") == [{"z": 2, "x,y": 1}]
+
+
+def test_the_command_sets_the_version_of_a_tensorflow_target(tmp_path, source):
+    flags = ["--format", "tensorflow", "--format-version", "1"]
+    CliRunner().invoke(cli, ["convert", str(source), str(tmp_path / "tf"), *flags])
+    with snapshot.open(tmp_path / "tf") as snap:
+        assert snap.metadata.version == 1

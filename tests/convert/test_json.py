@@ -194,3 +194,11 @@ def test_the_extension_compresses(tmp_path, load, suffix, codec):
     snapshot.convert(tmp_path / "a.jsonl", target := tmp_path / f"b.jsonl.{suffix}")
     assert pa.input_stream(target, codec).read().decode() == lines(ROWS, separators=(",", ":"))
     assert load(target.read_bytes()).to_pylist() == ROWS
+
+
+def test_a_number_kept_as_text_keeps_its_digits(load):
+    text = '{"v": 1.10, "x": 0.5}\n{"v": "a"}\n{"v": 12345678901234567890.5}'
+    assert load(text, text_columns=["v"]).to_pydict() == {
+        "v": ["1.10", "a", "12345678901234567890.5"],
+        "x": [0.5, None, None],
+    }

@@ -175,6 +175,14 @@ def test_files_may_differ_only_where_no_value_changes(tmp_path):
             snapshot.convert(tmp_path / "in", tmp_path / "other.arrow")
 
 
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [{"a": x}]])
+def test_decimals_are_not_rounded_to_fit_another_file(tmp_path, wrap):
+    save(pa.table({"x": [wrap(Decimal("1234567890123456789.1"))]}), tmp_path / "in/a.parquet")
+    save(pa.table({"x": [wrap(1.5)]}), tmp_path / "in/b.parquet")
+    with pytest.raises(SchemaError, match="a.parquet: column 'x' .* would round"):
+        snapshot.convert(tmp_path / "in", tmp_path / "out")
+
+
 def test_a_folder_is_never_read_in_part(tmp_path):
     save(ORDINARY, tmp_path / "in/part-0.parquet").replace(tmp_path / "in/part-0")
     (tmp_path / "in/part-1").touch()

@@ -2,23 +2,26 @@
 
 import fnmatch
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.tensorflow import is_tfrecord
-from snapshot._jobs.convert.files import InputFile
+from snapshot._jobs.convert.files import InputFile, warn
 from snapshot._storage import STAGING_MARK, Entry, Folder
-from snapshot._text import escape, quote
+from snapshot._text import quote
 from snapshot.errors import NotFoundError, UnsupportedError
 
 _MAX_FOLDER_DEPTH = 32  # which ends a loop of links
 _WILDCARD = re.compile(r"[*?[]")
 _TFDS_SHARD = re.compile(r"(.+)\.tfrecord-\d+-of-\d+")
-# What TFDS and Hugging Face keep beside their data.
-_DESCRIPTIONS = ("dataset_info.json", "dataset_dict.json", "features.json", "state.json")
+# What people, TFDS and Hugging Face keep beside their data.
+_NOTE = re.compile(
+    r"(readme|licen[cs]e)(\.txt)?|.*\.(md|rst|crc|md5|sha256|labels\.txt|image\.json)"
+    r"|(dataset_info|dataset_dict|features|state)\.json",
+    re.IGNORECASE,
+)
 _NOT_PLAIN_FOLDERS = {
     METADATA_NAME: "this is a snapshot; convert it by its own path",
     "_delta_log": "only the log of a Delta table knows which files are current; export it first",
@@ -66,8 +69,10 @@ def find_files(source: Folder, target: Folder, *, delimited: bool) -> tuple[Kind
     splits = sorted({match[1] for file in files if (match := _TFDS_SHARD.fullmatch(file.name))})
     if entry and len(splits) > 1:
         pattern = source.path_of(f"{splits[-1]}.tfrecord*")
-        message = f"{source.path}: joining the splits {', '.join(splits)}; for one, name {pattern}"
-        warnings.warn(escape(message), stacklevel=2)
+        warn(source.path, f"joining the splits {', '.join(splits)}; for one, name {pattern}")
+    partition = next((name for file in files for name in file.parents if "=" in name), None)
+    if partition and kind is not Kind.PARQUET:
+        warn(source.path, f"folders such as {quote(partition)} become columns only for Parquet")
     return kind, files
 
 
@@ -103,31 +108,51 @@ def _settle_kind(file: InputFile, delimited: bool) -> Kind:
 
 
 def _data_among(files: list[InputFile], path: str, delimited: bool) -> tuple[Kind, list[InputFile]]:
-    """The files of one kind. Binary data often has notes and descriptions in text beside it."""
-    kinds = [None if file.name in _DESCRIPTIONS else _kind_of(file) for file in files]
+    """The files of one kind. Only a note is left out without a warning."""
+    candidates = [file for file in files if not _NOTE.fullmatch(file.name)] or files
+    kinds = list(map(_kind_of, candidates))
+    if not any(kinds):
+        return _settle_kind(candidates[0], delimited), candidates
     known = [kind for kind in Kind if kind in kinds]
+    # Binary data often has descriptions in text beside it.
     known = [kind for kind in known if kind not in (Kind.JSON, Kind.CSV)] or known
-    if not known:
-        return _settle_kind(files[0], delimited), files
     if len(known) > 1:
-        example = "*." + files[kinds.index(known[0])].name.rpartition(".")[2]
+        example = "*." + candidates[kinds.index(known[0])].name.rpartition(".")[2]
         reason = (
             f"it holds both {known[0].value} and {known[1].value} files; "
             f"pick one kind with a pattern such as {quote(example)}"
         )
         raise UnsupportedError(reason, file=path)
-    # A file named like the others but for its number is one of them, even if damaged.
-    shapes = {_shape(file) for file, kind in zip(files, kinds, strict=True) if kind is known[0]}
-    return known[0], [file for file in files if _shape(file) in shapes]
+    # A file with the extension of the others, or like them with none, is data even if damaged.
+    extensions = {_extension(f) for f, k in zip(candidates, kinds, strict=True) if k is known[0]}
+    data = [file for file in candidates if _extension(file) in extensions]
+    taken = {file.path for file in data}
+    if left_out := [
+        file.name
+        for file in files
+        if file.path not in taken
+        and (not _NOTE.fullmatch(file.name) or _extension(file) in extensions - {""})
+    ]:
+        others = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
+        warn(path, f"reading only the {known[0].value} data, without {quote(left_out[0])}{others}")
+    return known[0], data
 
 
-def _shape(file: InputFile) -> str:
-    return re.sub(r"\d+", "0", file.name)
+def _extension(file: InputFile) -> str:
+    """With any number as 0. That of `a.csv.gz` is `.csv.gz`."""
+    match = re.search(r"(\.[^.]*)?\.(gz|zst|bz2)$|\.[^.]*$", file.name)
+    return re.sub(r"\d+", "0", match[0]) if match else ""
 
 
 def _is_hidden(name: str) -> bool:
     """Spark, Hive and we ourselves mark files that are not data this way."""
     return (name.startswith((".", "_")) and "=" not in name) or STAGING_MARK in name
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """As in a shell, a hidden name is matched only by a pattern that starts like it."""
+    is_visible = not _is_hidden(name) or (name[0] == pattern[0] and STAGING_MARK not in name)
+    return name == pattern or (is_visible and fnmatch.fnmatchcase(name, pattern))
 
 
 @dataclass(frozen=True)
@@ -165,8 +190,7 @@ class _Search:
         if parts[0] == "**":
             yield from self._match(folder, parts[1:], parents)
         for entry in self._entries(folder, parents):
-            matches = fnmatch.fnmatchcase(entry.name, parts[0]) and not _is_hidden(entry.name)
-            if not matches and entry.name != parts[0]:
+            if not _matches(entry.name, parts[0]):
                 continue
             if entry.is_folder:
                 rest = parts if parts[0] == "**" else parts[1:]

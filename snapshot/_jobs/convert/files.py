@@ -1,5 +1,6 @@
 """One input file: its bytes, its errors, and how much of it has been read."""
 
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import pyarrow as pa
 from snapshot._progress import Progress
 from snapshot._storage import Folder
 from snapshot._storage.base import storage_error
-from snapshot._text import shorten
+from snapshot._text import escape, shorten
 from snapshot.errors import CorruptError, SnapshotError, UnsupportedError
 
 # About how much a reader hands on at a time.
@@ -57,6 +58,10 @@ class InputFile:
 
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, NotImplementedError)
+
+
+def warn(path: str, message: str) -> None:
+    warnings.warn(escape(f"{path}: {message}"), stacklevel=2)
 
 
 def first_line(error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """`snapshot.convert`: from the caller's arguments to a source, a target, and one stream between."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ from snapshot._threads import resolve_threads
 from snapshot.errors import LimitError, SchemaError
 
 _FORMAT_OF_KIND = {None: NATIVE, Kind.PARQUET: "parquet", Kind.ARROW: "arrow", Kind.JSON: "jsonl"}
+# Whoever asks for one of these, or for standard output, does not expect a snapshot's folder.
+_NO_FOLDER = re.compile(r"-|.*\.(gz|zst|bz2|xz|lz4|zip|tar|txt|xlsx|orc|avro|h5|hdf5|pkl)", re.I)
 _FILE_OPTIONS = ("mode", "compression")
 _WRITER_OPTIONS = (
     *_FILE_OPTIONS,
@@ -98,10 +101,14 @@ def _target_format(format: str | None, place: Folder) -> str:
         return format
     name = place.split()[1]
     kind = kind_by_name(name)
-    if kind not in _FORMAT_OF_KIND or name.lower().endswith(".json"):
+    if (
+        kind not in _FORMAT_OF_KIND
+        or (kind is None and _NO_FOLDER.fullmatch(name))
+        or name.lower().endswith(".json")
+    ):
         raise ValueError(
-            f"files like {quote(name)} can be read, but not written; use .parquet, .arrow or "
-            ".jsonl, or name the format with format= (--format)"
+            f"cannot write a file like {quote(name)}; use .parquet, .arrow or .jsonl, no extension "
+            "for a snapshot, or name the format with format= (--format)"
         )
     return _FORMAT_OF_KIND[kind]
 

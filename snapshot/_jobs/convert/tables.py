@@ -67,11 +67,18 @@ def fit(batch: Any, schema: Any, file: InputFile) -> Any:
     for field in schema:
         array = batch.column(field.name)
         try:
+            if _count_decimals(array.type) > _count_decimals(field.type):
+                raise pa.ArrowInvalid("floats would round its decimals")  # pyarrow calls that safe
             arrays.append(array if array.type == field.type else array.cast(field.type))
         except pa.ArrowException as error:
             reason = f"column {quote(field.name)} does not fit the type that it has in other files"
             raise SchemaError(f"{reason}: {first_line(error)}", file=file.path) from None
     return pa.record_batch(arrays, schema=schema) if arrays else batch
+
+
+def _count_decimals(kind: Any) -> int:
+    members = (kind.field(position).type for position in range(kind.num_fields))
+    return int(pa.types.is_decimal(kind)) + sum(map(_count_decimals, members))
 
 
 def in_pieces(batch: Any) -> Iterator[Any]:

@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from snapshot._jobs.convert.files import warn
 from snapshot._jobs.convert.text.csv_dialect import Dialect, Row
 from snapshot._jobs.convert.text.csv_values import is_missing, looks_typed
-from snapshot._jobs.convert.text.decoding import Block, TextFile, warn
+from snapshot._jobs.convert.text.decoding import Block, TextFile
 from snapshot._jobs.convert.text.options import TextOptions, option
 from snapshot._text import quote
 from snapshot.errors import CorruptError, SchemaError

@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from snapshot._jobs.convert.files import warn
 from snapshot._jobs.convert.text import csv_values as values
 from snapshot._jobs.convert.text.csv_values import Reading
-from snapshot._jobs.convert.text.decoding import warn
 from snapshot._jobs.convert.text.options import TextOptions, option
 from snapshot._model.dtypes import DType
 from snapshot._text import quote

@@ -2,15 +2,14 @@
 
 import codecs
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from snapshot._jobs.convert.files import InputFile, Meter
+from snapshot._jobs.convert.files import InputFile, Meter, warn
 from snapshot._jobs.convert.text.options import option
-from snapshot._text import escape, quote
+from snapshot._text import quote
 from snapshot.errors import CorruptError, LimitError, UnsupportedError
 
 CHUNK_BYTES = 1 << 20
@@ -151,7 +150,3 @@ def count_lines(data: bytes) -> int:
 def whole_lines(data: bytes) -> int:
     """Where the last line that has an end stops."""
     return max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
-
-
-def warn(path: str, message: str) -> None:
-    warnings.warn(escape(f"{path}: {message}"), stacklevel=2)

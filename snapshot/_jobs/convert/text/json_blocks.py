@@ -23,13 +23,23 @@ def json_blocks(text: TextFile) -> Iterator[Block]:
     return cut(chain([first], chunks), text)
 
 
-def parse_records(block: Block, path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+class SpelledFloat(float):
+    """A float that remembers how it was written, since 1.10 and 1.1 differ as text."""
+
+    def __init__(self, literal: str) -> None:
+        self.literal = literal
+
+
+def parse_records(
+    block: Block, path: str, *, spelled: bool = False
+) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each record with its line, by Python's own parser: slow, but exact about numbers."""
+    decoder = _SPELLING_DECODER if spelled else _DECODER
     text, line, position = block.data.decode(), block.line, 0
     while start := _NOT_SPACE.search(text, position):
         line += count_lines(text[position : start.start()].encode())
         try:
-            record, position = _DECODER.raw_decode(text, start.start())
+            record, position = decoder.raw_decode(text, start.start())
             if "\\ud" in (source := text[start.start() : position]).lower():
                 json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair is no text
         except (ValueError, RecursionError) as error:
@@ -58,6 +68,7 @@ def _finite(literal: str) -> float:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=_finite)
+_SPELLING_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=SpelledFloat)
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 
 

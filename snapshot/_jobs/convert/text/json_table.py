@@ -92,7 +92,7 @@ class _Reader:
         members = [(name, self.record.members[name]) for name in schema.names]
         records = (
             {name: member.prepare(record.get(name)) for name, member in members}
-            for _, record in parse_records(block, path)
+            for _, record in parse_records(block, path, spelled=bool(self._text_columns))
         )
         while part := list(islice(records, self._max_rows())):
             yield pa.RecordBatch.from_struct_array(pa.array(part, pa.struct(schema)))

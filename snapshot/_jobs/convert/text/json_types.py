@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from snapshot._jobs.convert.text.json_blocks import SpelledFloat
 from snapshot._model.mismatch import Mismatch
 from snapshot._model.types import MAX_DEPTH
 
@@ -113,6 +114,8 @@ class JsonType:
         if value is None or type(value) is str:
             return value
         if self._is_text():
+            if isinstance(value, SpelledFloat):
+                return value.literal
             return json.dumps(value, ensure_ascii=False)
         if type(value) is dict:
             return {key: self.members[key].prepare(member) for key, member in value.items()}

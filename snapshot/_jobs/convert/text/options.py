@@ -1,8 +1,10 @@
 """What a caller can say about a text file that the file does not say itself."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from snapshot._text import quote
 
@@ -33,12 +35,24 @@ class TextOptions:
             raise ValueError(f"header_line is a line number, or 0 for none, not {quote(line)}")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal is '.' or ',', not {quote(self.decimal)}")
-        if self.date_format is not None and "%" not in self.date_format:
-            raise ValueError(f"date_format is like '%d/%m/%Y', not {quote(self.date_format)}")
+        if self.date_format is not None and not _reads_dates(self.date_format):
+            raise ValueError(
+                "date_format is a format for strptime that has a year, such as '%d/%m/%Y', "
+                f"not {quote(self.date_format)}"
+            )
         for name in ("text_columns", "null_values"):
             texts = getattr(self, name) or ()
             if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
                 raise TypeError(f"{name} is a list of strings, not {quote(texts)}")
+
+
+def _reads_dates(date_format: str) -> bool:
+    """Without a year, `strptime` would make up 1900."""
+    time = datetime(2001, 2, 3, tzinfo=UTC)
+    try:
+        return datetime.strptime(time.strftime(date_format), date_format).year == time.year
+    except (ValueError, re.error):
+        return False
 
 
 def option(name: str, value: object) -> str:

@@ -1,33 +1,25 @@
 """A stream as JSON Lines: one object for each record, with tensors as nested lists."""
 
-import base64
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from snapshot._arrow.tags import VALUE_COLUMN
 from snapshot._jobs.convert.flows import Flow
 from snapshot._model.columns import cut
 from snapshot._model.decode import is_stacked, to_values
-from snapshot._model.dtypes import Array, DType
 from snapshot._model.types import Field, ListOf, Node, Struct, with_nullable
+from snapshot._preview.json_spelling import field_to_json, tensor_to_json
 
 COMPRESSIONS = ("none", "gzip", "zstd", "bz2")
 
 # Python's objects are many times the size of the arrays that they come from.
 _PIECE_BYTES = 256 << 10
 _PIECE_ROWS = 4096
-_EPOCH = np.datetime64(0, "s")
-_SPELLINGS: dict[str, Callable[[Any], str]] = {
-    "text": str,
-    "bytes": lambda value: base64.b64encode(value).decode(),
-    "decimal": "{:f}".format,
-}
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
@@ -62,44 +54,5 @@ def _values(node: Node, column: Any) -> Sequence[Any]:
     if not isinstance(node, Field):
         return to_values(node, column)
     if is_stacked(node):
-        return list(_plain(column, node.item))
-    values = to_values(node, column)
-    if node.is_dense:
-        return [_plain(value, node.item) for value in values]
-    if node.sparse:
-        return [
-            {
-                "indices": value.indices.tolist(),
-                "values": _plain(value.values, node.item),
-                "dense_shape": np.asarray(value.dense_shape).tolist(),
-            }
-            for value in values
-        ]
-    return [_nest(_plain(v.flat_values, node.item), v.nested_row_splits) for v in values]
-
-
-def _nest(items: list[Any], nested_splits: Sequence[Array]) -> list[Any]:
-    for splits in reversed(nested_splits):
-        items = [items[a:b] for a, b in pairwise(splits.tolist())]
-    return items
-
-
-def _plain(value: Any, dtype: DType) -> Any:
-    """A tensor as nested lists, or a scalar as itself."""
-    if dtype.is_string:
-        spell = _SPELLINGS[dtype.kind]
-        is_tensor = isinstance(value, np.ndarray)
-        return np.frompyfunc(spell, 1, 1)(value).tolist() if is_tensor else spell(value)
-    array = np.asarray(value)
-    if dtype.kind == "complex":
-        return np.stack([array.real, array.imag], axis=-1).tolist()
-    if dtype.is_number:
-        return array.tolist()
-    spelled: Any
-    if dtype.kind == "datetime":
-        spelled = np.datetime_as_string(array, timezone="UTC" if dtype.zone else "naive")
-    elif dtype.kind == "time":
-        spelled = np.strings.replace(np.datetime_as_string(_EPOCH + array), "1970-01-01T", "")
-    else:
-        spelled = array.astype(np.int64)
-    return np.where(np.isnat(array), np.array(None), np.asarray(spelled).astype(object)).tolist()
+        return list(tensor_to_json(column, node.item))
+    return [field_to_json(node, value) for value in to_values(node, column)]

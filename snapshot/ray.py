@@ -5,6 +5,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 
 from snapshot._api.snapshot import Snapshot, open
@@ -16,6 +17,7 @@ from snapshot._formats.native.receipts import Part
 from snapshot._jobs.build.target import Target, new_build_run
 from snapshot._jobs.build.task import Destination
 from snapshot._jobs.parts import PartOptions, commit_options
+from snapshot._model.columns import offsets_of
 from snapshot._model.mismatch import Key, Path
 from snapshot._model.types import Field
 from snapshot._storage import Location, locate
@@ -162,19 +164,52 @@ class _SnapshotDatasink(Datasink):  # type: ignore[misc]
 def _without_rays_types(table: pa.Table) -> pa.Table:
     """Stored as they are, Ray's tensors would lose their shapes, and its objects become bytes."""
     for position, field in enumerate(table.schema):
-        kind = getattr(field.type, "extension_name", "")
-        if not kind.startswith("ray.data."):
-            continue
-        storage = pa.chunked_array([c.storage for c in table[position].chunks])
-        if kind.startswith("ray.data.arrow_tensor"):
-            tensor = pa.fixed_shape_tensor(field.type.value_type, field.type.shape)
-            items = storage.cast(tensor.storage_type)
-            field, column = field.with_type(tensor), tensor.wrap_array(items)
-        elif kind == "ray.data.arrow_variable_shaped_tensor":
-            node = Field(scalar_dtype(field.type.value_type).name, (None,) * field.type.ndim)
-            column = storage.flatten()[0] if field.type.ndim == 1 else storage
+        if _extension_name(field.type).startswith("ray.data.arrow_tensor"):
+            items = _tensor_items(table[position].combine_chunks().storage)
+            tensor = pa.fixed_shape_tensor(items.type.value_type, field.type.shape)
+            field, column = (
+                field.with_type(tensor),
+                tensor.wrap_array(items.cast(tensor.storage_type)),
+            )
+        elif _extension_name(field.type) == "ray.data.arrow_variable_shaped_tensor":
+            items, shapes = table[position].combine_chunks().storage.flatten()
+            column = items = _tensor_items(items)
+            if (rank := field.type.ndim) != 1:
+                members = [items, shapes.cast(pa.list_(pa.int32(), rank))]
+                column = pa.StructArray.from_arrays(
+                    members, ["data", "shape"], mask=items.is_null()
+                )
+            node = Field(scalar_dtype(items.type.value_type).name, (None,) * rank)
             field = tags.tagged(field.with_type(column.type), node)
         else:
-            raise SchemaError(f"field {quote(field.name)}: Ray holds it as pickled Python objects")
+            _refuse_rays_types(field.name, field.type)
+            continue
         table = table.set_column(position, field, column)
     return table
+
+
+def _tensor_items(lists: pa.Array) -> pa.Array:
+    """Ray keeps text as numpy does, in padded UTF-32."""
+    if not pa.types.is_fixed_size_binary(lists.type.value_type):
+        return lists
+    padded = lists.flatten()
+    dtype = np.dtype(f"<U{padded.type.byte_width // 4}")
+    text = np.frombuffer(padded.buffers()[1], dtype, len(padded), padded.offset * dtype.itemsize)
+    offsets = offsets_of(lists.value_lengths().fill_null(0).to_numpy())
+    # pyarrow would end each of numpy's strings at its first NUL.
+    items = pa.array(text.astype(object), pa.large_string())
+    return pa.LargeListArray.from_arrays(offsets, items, mask=lists.is_null())
+
+
+def _refuse_rays_types(name: str, arrow_type: pa.DataType) -> None:
+    if (kind := _extension_name(arrow_type)).startswith("ray.data."):
+        reason = "Ray holds it as pickled Python objects"
+        if "tensor" in kind:
+            reason = "it has one of Ray's tensors inside; make that a column of its own"
+        raise SchemaError(f"field {quote(name)}: {reason}")
+    for position in range(arrow_type.num_fields):
+        _refuse_rays_types(name, arrow_type.field(position).type)
+
+
+def _extension_name(arrow_type: pa.DataType) -> str:
+    return getattr(arrow_type, "extension_name", "")

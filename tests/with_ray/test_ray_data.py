@@ -6,8 +6,10 @@ import signal
 import ml_dtypes
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import ray
+from ray.data.extensions import ArrowTensorArray
 
 import snapshot
 import snapshot.ray
@@ -80,6 +82,28 @@ def test_rays_own_tensors_keep_their_shapes(tmp_path):
     # In the block of one row, every shape is fixed.
     snapshot.ray.write(tmp_path, ray.data.range(5, override_num_blocks=3).map(tensors))
     assert_same(list(snapshot.open(tmp_path)), [tensors({"id": n}) for n in range(5)])
+
+
+@pytest.mark.parametrize(
+    "tensors",
+    [
+        [np.ones((1, 2)), np.zeros((2, 1))],
+        [np.array(["é", "b\0c"]), np.array(["", "long"])],
+        [np.array(["a"]), np.array(["bb", "c"])],
+        [np.array([["a"]]), np.array([["bb", "c"]])],
+    ],
+)
+def test_a_block_of_varied_shapes_or_of_text_keeps_its_tensors(tmp_path, tensors):
+    dataset = ray.data.range(2, override_num_blocks=1).map(lambda row: {"x": tensors[row["id"]]})
+    snapshot.ray.write(tmp_path, dataset)
+    assert [row["x"].tolist() for row in snapshot.open(tmp_path)] == [t.tolist() for t in tensors]
+
+
+def test_a_nested_tensor_is_refused_and_not_flattened(tmp_path):
+    tensors = ArrowTensorArray.from_numpy(np.ones((1, 2, 2)))
+    table = pa.table({"x": pa.StructArray.from_arrays([tensors], ["inner"])})
+    with pytest.raises(snapshot.errors.SchemaError, match=r"field 'x'.* a column of its own"):
+        snapshot.ray.write(tmp_path, ray.data.from_arrow(table))
 
 
 def test_python_objects_are_refused_and_not_stored_as_pickles(tmp_path):

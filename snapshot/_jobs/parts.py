@@ -55,7 +55,7 @@ def write_part(
     # The check lists the whole run, which each of many thousand parts should not do again.
     if index == 0 or folder.stat(run) is None:
         check_destination(folder, "create")
-    with runs.lock_run(folder, run):
+    with runs.lock_run(folder, run), assembly.marked_unfinished(folder, run, index):
         sink = options.open_sink(folder, run, index)
         with options.open_writer(sink) as writer:
             writer._write_all(records)
@@ -83,7 +83,7 @@ def commit(
         path: The snapshot's folder, or a URL.
         parts: One receipt for each index from 0, in any order.
         num_parts: How many parts there must be. Without it, a missing last part is noticed only
-            if it got as far as creating a file.
+            if its `write_part` was called.
         verify: Read every byte of the parts. False checks only each shard's size and index.
 
     The other options are those of `Writer`.
@@ -105,6 +105,7 @@ def commit(
     with runs.lock_run(folder, ordered[0].run):
         if num_parts is None:
             assembly.check_none_follow(folder, ordered[-1])
+        assembly.check_fit(folder, ordered, options)  # before what may be hours of reading
         check_parts(folder, ordered, verify=verify, threads=threads)
         with folder.lock(runs.WRITER_LOCK_NAME):
             return assembly.commit_parts(folder, ordered, options).num_records

@@ -104,6 +104,7 @@ def test_a_death_is_noticed_while_a_child_keeps_the_pipe_open(tmp_path):
     assert contents(tmp_path / "out") == before
 
 
+@pytest.mark.usefixtures("inline")
 def test_a_part_damaged_while_it_was_written_is_written_again(tmp_path):
     def produce(split):
         yield from np.arange(400_000).reshape(4, -1)
@@ -117,12 +118,14 @@ def test_a_part_damaged_while_it_was_written_is_written_again(tmp_path):
     assert (tmp_path / "harmed").exists() and snapshot.validate(tmp_path / "out").problems == ()
 
 
+@pytest.mark.usefixtures("inline")
 def test_an_append_converts_to_the_existing_types_like_a_writer(tmp_path):
     snapshot.write(tmp_path, [np.float32(0.5)])
     assert snapshot.build(tmp_path, lambda n: [n], [1, 2.5], mode="append", num_workers=1) == 2
     assert_same(snapshot.open(tmp_path)[:], np.float32([0.5, 1, 2.5]))
 
 
+@pytest.mark.usefixtures("inline")
 def test_parts_that_do_not_join_stop_the_build_early(tmp_path):
     def produce(split):
         (tmp_path / f"called-{split}").touch()
@@ -154,7 +157,6 @@ def test_a_taken_path_is_refused_before_any_work(tmp_path):
     [
         ({"produce": [1]}, "produce is a function"),
         ({"produce": threading.Lock().acquire}, "produce cannot be sent"),
-        ({"splits": [threading.Lock()]}, "split 0 .* cannot be sent"),
         ({"splits": "a.csv"}, "splits is a list"),
         ({"splits": 4}, "splits is a list"),
         ({"splits": {1, 2}}, "a set has none"),
@@ -166,6 +168,8 @@ def test_a_taken_path_is_refused_before_any_work(tmp_path):
         ({"dispatcher": WorkerConfig()}, "dispatcher is a snapshot.DispatcherConfig"),
         ({"dispatcher": DispatcherConfig(work_dir="out/work")}, "outside"),
         ({"ray_remote_args": {}}, "is for engine='ray'"),
+        ({"engine": "ray", "ray_remote_args": ["num_gpus"]}, "is a dict"),
+        ({"engine": "ray", "ray_remote_args": {"max_retries": 9}}, "pass retries="),
         ({"mode": "update"}, "mode is"),
         ({"compression": "lz4"}, "compression is"),
         ({"attrs": {"a": object()}}, "JSON"),
@@ -175,6 +179,13 @@ def test_bad_options_leave_nothing(tmp_path, monkeypatch, options, message):
     monkeypatch.chdir(tmp_path)
     with pytest.raises((TypeError, ValueError), match=message):
         snapshot.build("out", **{"produce": records_of, "splits": [0]} | options)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_late_split_that_cannot_be_sent_is_refused_before_any_work(tmp_path):
+    produce = Producer(tmp_path)
+    with pytest.raises(TypeError, match=r"split 1 .* cannot be sent"):
+        snapshot.build(tmp_path / "out", produce, [0, threading.Lock()], num_workers=1)
     assert not any(tmp_path.iterdir())
 
 

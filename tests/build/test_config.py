@@ -91,3 +91,10 @@ def test_ray_start_arguments():
 def test_bad_settings_name_their_cause(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_the_repr_leaves_out_a_urls_credentials():
+    config = DispatcherConfig(port=1, work_dir="s3://key:secret@bucket/work?token=secret")
+    assert repr(config).startswith(
+        "DispatcherConfig(port=1, protocol='grpc', work_dir='s3://bucket/work', fault_"
+    )

@@ -124,6 +124,32 @@ def test_gaps_and_repeats_block_the_commit_and_lose_nothing(tmp_path, indices, o
     assert contents(tmp_path) == before
 
 
+def test_a_last_part_that_raised_blocks_the_commit_until_it_is_written(tmp_path):
+    parts = write_parts(tmp_path, 2)
+    with pytest.raises(ZeroDivisionError):
+        snapshot.write_part(tmp_path, (1 // n for n in [0]), run="job", index=2)
+    with pytest.raises(errors.UnfinalizedError, match="part 2 is missing"):
+        snapshot.commit(tmp_path, parts)
+    parts.append(snapshot.write_part(tmp_path, records_of(2), run="job", index=2))
+    snapshot.commit(tmp_path, parts)
+    assert list(snapshot.open(tmp_path).take([-1])["id"]) == [records_of(2)[-1]["id"]]
+    assert snapshot.validate(tmp_path).ok
+    assert snapshot.recover(tmp_path, tmp_path.with_name("recovered")).problems == ()
+    assert len(snapshot.gc(tmp_path, older_than=timedelta(0)).removed) == 1
+    assert_equals_serial(tmp_path, range(3))
+
+
+@pytest.mark.parametrize(
+    ("mode", "error"), [("create", errors.ExistsError), ("append", errors.SchemaError)]
+)
+def test_a_commit_that_cannot_succeed_is_refused_before_reading_the_parts(tmp_path, mode, error):
+    snapshot.write(tmp_path, ["text"])
+    parts = write_parts(tmp_path, 1)
+    flip_a_bit(shards_of(tmp_path / "job")[0], 100)
+    with pytest.raises(error):
+        snapshot.commit(tmp_path, parts, mode=mode)
+
+
 def test_num_parts_can_leave_out_the_last(tmp_path):
     assert snapshot.commit(tmp_path, write_parts(tmp_path)[:1], num_parts=1) == len(records_of(0))
 
@@ -243,7 +269,7 @@ def test_gc_leaves_a_run_alone_while_a_part_is_being_written(tmp_path):
 def test_a_failed_attempt_removes_its_own_shards_only(tmp_path):
     def records():
         yield from ({"x": np.arange(n, n + 100_000)} for n in range(4))
-        assert len(shards_of(tmp_path)) > len(kept)
+        assert len(shards_of(tmp_path)) > len(kept) + 1
         raise KeyError
 
     write_parts(tmp_path, 1)
@@ -251,7 +277,7 @@ def test_a_failed_attempt_removes_its_own_shards_only(tmp_path):
     sizes = {"max_batch_bytes": 100, "max_shard_bytes": 100, "threads": 1}
     with pytest.raises(KeyError):
         snapshot.write_part(tmp_path, records(), run="job", index=0, **sizes)
-    assert shards_of(tmp_path) == kept
+    assert [shard for shard in shards_of(tmp_path) if shard.stat().st_size] == kept
 
 
 @pytest.mark.parametrize(

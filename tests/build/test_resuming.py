@@ -69,6 +69,7 @@ def test_ctrl_c_stops_the_workers_and_keeps_the_work(tmp_path):
     assert len(list(tmp_path.glob("work/*/*.part"))) == driver.STUCK
 
 
+@pytest.mark.usefixtures("inline")
 def test_damaged_parts_and_receipts_are_redone(tmp_path):
     produce = fail_at_last(tmp_path, range(5))
     shards = shards_of(tmp_path / "out")
@@ -81,6 +82,7 @@ def test_damaged_parts_and_receipts_are_redone(tmp_path):
 
 
 @pytest.mark.parametrize(("splits", "options"), [([3, 1], {}), ([0, 1], {"graph_hash": "v2"})])
+@pytest.mark.usefixtures("inline")
 def test_another_job_reuses_nothing(tmp_path, splits, options):
     produce = fail_at_last(tmp_path, [0, 1])
     (tmp_path / "calls-0").unlink()
@@ -90,6 +92,7 @@ def test_another_job_reuses_nothing(tmp_path, splits, options):
 
 
 @pytest.mark.parametrize("mode", ["create", "append"])
+@pytest.mark.usefixtures("inline")
 def test_a_driver_that_died_after_its_commit_does_not_commit_again(tmp_path, monkeypatch, mode):
     produce, options = Producer(tmp_path), {"mode": mode, "dispatcher": tolerant(tmp_path)}
     with monkeypatch.context() as patch:
@@ -130,6 +133,7 @@ def test_jobs_are_collected_at_each_check_once_they_are_old_enough(tmp_path):
     assert contents(tmp_path / "abandoned") == {}
 
 
+@pytest.mark.usefixtures("inline")
 def test_only_abandoned_builds_are_collected_and_not_if_told_never(tmp_path):
     out = tmp_path / "out"
     snapshot.build(out, records_of, [5])

@@ -7,7 +7,14 @@ import numpy as np
 import pytest
 
 import snapshot
-from snapshot.errors import CorruptError, ExistsError, StorageError, UnsupportedError
+from snapshot._formats.native.assembly import remove_losers
+from snapshot.errors import (
+    CorruptError,
+    ExistsError,
+    StorageError,
+    UnfinalizedError,
+    UnsupportedError,
+)
 from tests.support import assert_same
 
 METADATA = "bucket/data/snapshot.metadata"
@@ -170,6 +177,25 @@ def test_of_two_commits_at_the_same_moment_the_last_stands_whole(store, folder, 
     assert len(shards(store)) == 2
     assert numbers(folder) == [1]
     assert snapshot.validate(folder).ok
+
+
+def test_a_last_part_that_has_uploaded_nothing_yet_blocks_the_commit(folder):
+    def slow():
+        with pytest.raises(UnfinalizedError, match="part 1 is missing"):
+            snapshot.commit(folder, [first])
+        yield 2
+
+    first = snapshot.write_part(folder, [1], run="job", index=0)
+    snapshot.commit(folder, [first, snapshot.write_part(folder, slow(), run="job", index=1)])
+    assert numbers(folder) == [1, 2]
+
+
+def test_losing_attempts_stay_since_a_second_driver_may_publish_them(folder):
+    ours, theirs = (snapshot.write_part(folder, [n], run="job", index=0) for n in (1, 2))
+    snapshot.commit(folder, [ours])
+    remove_losers(folder, ours._work)
+    snapshot.commit(folder, [theirs], mode="overwrite")
+    assert numbers(folder) == [2]
 
 
 def test_a_reader_outlives_an_overwrite(written):

@@ -1,13 +1,14 @@
 """Committing a run that was written as parts, and clearing away one that never will be."""
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+import secrets
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import pairwise
 
 from snapshot._formats.base import SinkOptions
 from snapshot._formats.native import runs
-from snapshot._formats.native.commit import commit, read_base
+from snapshot._formats.native.commit import combine, commit, lineage_after, read_base
 from snapshot._formats.native.manifest import Manifest, ShardEntry
 from snapshot._formats.native.receipts import Part, missing_shard
 from snapshot._model.join import join
@@ -38,6 +39,19 @@ def in_order(parts: Collection[Part], num_parts: int | None) -> list[Part]:
     if gap < (num_parts or len(ordered)):
         raise ValueError(f"part {gap} is missing; parts are numbered from 0, without gaps")
     return ordered
+
+
+@contextmanager
+def marked_unfinished(folder: Folder, run: str, index: int) -> Iterator[None]:
+    """Keep an empty shard until the block succeeds, for `check_none_follow` to find.
+
+    The attempt's own shards would not do: it removes them if it raises, and may die before any.
+    """
+    name = f"{run}/{runs.shard_name(0, index, secrets.token_hex(8))}"
+    folder.create(name).finish()
+    yield
+    with suppress(StorageError):  # the part stands, and `gc` can finish this
+        folder.remove(name)
 
 
 def check_none_follow(folder: Folder, last: Part) -> None:
@@ -72,11 +86,26 @@ def commit_parts(folder: Folder, parts: Sequence[Part], options: SinkOptions) ->
 
     Doing it again changes nothing, so a caller who lost the outcome can simply retry.
     """
+    work = _join_parts(parts, options)
+    _check_present(folder, parts)
+    if not _is_committed(read_base(folder, options.mode), work, options.mode, folder.path):
+        commit(folder, work, options.mode)
+    return work
+
+
+def check_fit(folder: Folder, parts: Sequence[Part], options: SinkOptions) -> None:
+    """Raise if the parts' schemas, or the snapshot as it is now, would block `commit_parts`."""
+    work, base = _join_parts(parts, options), read_base(folder, options.mode)
+    if base is not None and not _is_committed(base, work, options.mode, folder.path):
+        combine(base, replace(work, lineage=lineage_after(folder, base, options.mode)))
+
+
+def _join_parts(parts: Sequence[Part], options: SinkOptions) -> Manifest:
     root: Node = Unknown()
     for part in parts:
         root = join_part(root, part)
     check_limits(root)
-    work = replace(
+    return replace(
         parts[0]._work,
         creation_timestamp=min(part._work.creation_timestamp for part in parts),
         root=root,
@@ -84,10 +113,6 @@ def commit_parts(folder: Folder, parts: Sequence[Part], options: SinkOptions) ->
         graph_hash=options.graph_hash,
         attrs=options.attrs,
     )
-    _check_present(folder, parts)
-    if not _is_committed(folder, work, options.mode):
-        commit(folder, work, options.mode)
-    return work
 
 
 def _check_present(folder: Folder, parts: Sequence[Part]) -> None:
@@ -103,18 +128,15 @@ def _check_present(folder: Folder, parts: Sequence[Part]) -> None:
                 raise CorruptError(reason, file=folder.path_of(shard.name), offset=0)
 
 
-def _is_committed(folder: Folder, work: Manifest, mode: str) -> bool:
-    if mode == "overwrite":
-        return False
-    base = read_base(folder, mode)
+def _is_committed(base: Manifest | None, work: Manifest, mode: str, path: str) -> bool:
     live = shards_of_run(base, work.run_id)
-    if base is None or live is None:
+    if base is None or live is None or mode == "overwrite":
         return False
     if mode == "create":
         return base.shards == work.shards
     if live != work.shards:
         reason = f"run {quote(work.run_id)} is already committed, with other parts"
-        raise ExistsError(f"{reason}; give each append a run of its own", file=folder.path)
+        raise ExistsError(f"{reason}; give each append a run of its own", file=path)
     return True
 
 

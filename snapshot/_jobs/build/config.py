@@ -12,6 +12,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from snapshot._jobs.parts import whole_number
 from snapshot._proto import service_config_pb2
+from snapshot._storage.urls import without_credentials
 from snapshot._text import escape, quote
 
 NEVER = -1
@@ -132,6 +133,10 @@ class DispatcherConfig(_Config):
             raise ValueError("fault_tolerant_mode needs a work_dir to keep the build's state in")
         self._check_duration("job_gc_check_interval_ms")
         self._check_duration("job_gc_timeout_ms", least=NEVER)
+
+    def __repr__(self) -> str:
+        shown = vars(self) | {"work_dir": self.work_dir and without_credentials(str(self.work_dir))}
+        return f"DispatcherConfig({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
 
     def ray_start_args(self) -> list[str]:
         """The arguments of `ray start` for the head."""

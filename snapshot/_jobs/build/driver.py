@@ -139,9 +139,14 @@ def _choose_engine(
     ray_remote_args: Mapping[str, Any] | None,
 ) -> Callable[[bytes], Engine]:
     if engine == "ray":
+        if not isinstance(ray_remote_args, Mapping | None):
+            raise TypeError(f"ray_remote_args is a dict of options, not {quote(ray_remote_args)}")
+        options = dict(ray_remote_args or {})
+        if options.keys() & {"max_retries", "retry_exceptions"}:
+            raise ValueError("build does the retrying, so pass retries= and not ray_remote_args")
         from snapshot._jobs.build.cluster import RayEngine
 
-        return lambda task: RayEngine(task, num_workers, worker, dict(ray_remote_args or {}))
+        return lambda task: RayEngine(task, num_workers, worker, options)
     if engine != "processes":
         raise ValueError(f"engine is 'processes' or 'ray', not {quote(engine)}")
     if ray_remote_args is not None:

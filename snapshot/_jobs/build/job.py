@@ -35,6 +35,8 @@ class Job:
     ) -> None:
         self._destination = destination
         self._splits = splits
+        # All at once, so that one that cannot be sent does not end hours of work.
+        self._packed = [pack(self._describe(index), split) for index, split in enumerate(splits)]
         self._retries = retries
         self._state = state
         self._earlier = {} if state is None else state.read_parts(destination.run)
@@ -100,8 +102,7 @@ class Job:
         self._state.write_status(status)
 
     def _submit(self, engine: Engine, index: int) -> None:
-        split = pack(self._describe(index), self._splits[index])
-        engine.submit(Assignment(index, split, self._earlier.get(index)))
+        engine.submit(Assignment(index, self._packed[index], self._earlier.get(index)))
         self._running[index] = 0
 
     def _finish(self, part: Part) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import snapshot
+from snapshot._proto.native_pb2 import Node, Schema
 from snapshot.errors import CorruptError, LimitError, UnsupportedError
 from tests.forge import forge_batch, forge_metadata
 from tests.support import assert_same, contents
@@ -213,3 +214,14 @@ def test_a_shard_that_is_a_pipe_does_not_hang(tmp_path, shards):
     shards[0].unlink()
     os.mkfifo(shards[0])
     assert "not a regular file" in snapshot.validate(tmp_path / "snap").problems[0].message
+
+
+def test_a_batch_whose_values_have_no_type(tmp_path):
+    def forget_the_type(batch, data):
+        layout = Schema.FromString(batch.layout)
+        layout.nodes[1].kind = Node.UNKNOWN
+        batch.layout = layout.SerializeToString()
+
+    snapshot.write(tmp_path, [{"x": ()}] * 3)
+    forge_batch(tmp_path, forget_the_type)
+    assert_refused(tmp_path, CorruptError, "values but no type")

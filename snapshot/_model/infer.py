@@ -105,7 +105,7 @@ def _scalar_dtype(value: Any) -> str | None:
         case datetime.date():
             return "datetime64[D]"
         case datetime.timedelta():
-            return "timedelta64[us]"
+            return "timedelta64[ns]" if getattr(value, "nanoseconds", 0) else "timedelta64[us]"
         case datetime.time():
             return "time64[us]"
         case np.generic():

@@ -118,8 +118,8 @@ def test_cells_may_lack_keys_and_items(tmp_path):
 def test_objects_never_lose_their_nanoseconds(tmp_path):
     frame = pd.DataFrame({"x": pd.Series([pd.Timestamp(1)], dtype=object)})
     assert_same(stored(tmp_path / "a", frame)[0], {"x": np.datetime64(1, "ns")})
-    with pytest.raises(SchemaError, match="cannot hold"):
-        snapshot.write(tmp_path / "b", pd.DataFrame({"x": [[pd.Timedelta(1)]]}))
+    frame = pd.DataFrame({"x": [[pd.Timedelta(1)]]})
+    assert_same(stored(tmp_path / "b", frame)[0], {"x": [np.timedelta64(1, "ns")]})
 
 
 def test_without_pandas_the_error_names_the_extra(tmp_path, monkeypatch):

@@ -192,6 +192,16 @@ def test_a_tfds_folder(tmp_path):
     assert snapshot.convert(folder / "x-train*", tmp_path / "one") == 3
 
 
+def test_a_shard_that_the_names_call_for_is_missing(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for number in 0, 2:
+        (folder / f"x.tfrecord-0000{number}-of-00003").write_bytes(tfrecord([number]))
+    with pytest.raises(NotFoundError, match="x.tfrecord-00001-of-00003: this shard is missing"):
+        snapshot.convert(folder, tmp_path / "out")
+    with pytest.warns(UserWarning, match="00001-of-00003 is not among them"):
+        assert snapshot.convert(folder / "x*", tmp_path / "out") == 2
+
+
 def test_a_kind_is_known_by_its_content_too(tmp_path):
     (tmp_path / "train-00000-of-00001").write_bytes(tfrecord([1, 2]))
     (tmp_path / "log").write_text('{"a": 1}')

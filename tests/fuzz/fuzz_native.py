@@ -7,6 +7,7 @@ checksums are then made to match, or nothing would get past them.
 """
 
 import contextlib
+import multiprocessing
 import shutil
 import sys
 import tempfile
@@ -81,4 +82,8 @@ def main(scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        main(Path(name))
+        # libFuzzer ends its process without unwinding, which would leave the folder behind.
+        fuzzer = multiprocessing.get_context("fork").Process(target=main, args=[Path(name)])
+        fuzzer.start()
+        fuzzer.join()
+    sys.exit(fuzzer.exitcode)

@@ -9,6 +9,7 @@ from snapshot._formats.native.pages import Access, StoredTensor
 from snapshot._model import layout
 from snapshot._model.check import check_column
 from snapshot._model.columns import Column, Group, Lists, arrays, map_arrays
+from snapshot._model.conform import conform
 from snapshot._model.mismatch import Mismatch, describe_path
 from snapshot._model.selection import Selection
 from snapshot._model.types import Node
@@ -73,11 +74,7 @@ class StoredBatch:
         for stored, found in zip(arrays(self.column), arrays(column), strict=True):
             if len(stored) != len(found):
                 raise self.access.damage("some items belong to no record", stored.offset)
-        try:
-            check_column(self.node, column)
-        except Mismatch as mismatch:
-            reason = f"{describe_path(mismatch.path)} does not decode: {mismatch.reason}"
-            raise self.access.damage(reason, self.offset) from None
+        _check_values(self.node, column, self.column)
         return column
 
     def _audit_framing(self) -> None:
@@ -100,6 +97,23 @@ class StoredBatch:
                 raise self.access.damage("a tensor's framing is damaged", start)
         if checksum(b"".join(expected)) != self._framing_checksum:
             raise self.access.damage("the framing's checksum does not match", self.offset)
+
+
+def widen(column: Column, stored: Node, wanted: Node, origin: Any) -> Column:
+    """Rows of the stored column `origin` as the snapshot's type, which may be wider."""
+    if stored == wanted:
+        return column
+    _check_values(stored, column, origin)  # converting them relies on it
+    return conform(column, stored, wanted)
+
+
+def _check_values(node: Node, column: Column, origin: Any) -> None:
+    try:
+        check_column(node, column)
+    except Mismatch as mismatch:
+        reason = f"{describe_path(mismatch.path)} does not decode: {mismatch.reason}"
+        tensor = next(arrays(origin))
+        raise tensor.access.damage(reason, tensor.offset) from None
 
 
 def _check_lengths(column: Any, length: int | None) -> None:

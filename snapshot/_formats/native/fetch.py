@@ -9,11 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from snapshot._formats.native.batch import bad_offsets, read_rows
+from snapshot._formats.native.batch import bad_offsets, read_rows, widen
 from snapshot._formats.native.encodings import Linear
 from snapshot._formats.native.pages import StoredTensor
 from snapshot._model.columns import Lists
-from snapshot._model.conform import conform
 from snapshot._model.decode import to_values
 from snapshot._model.layout import Form, form_of
 from snapshot._model.types import Field, Node, Struct
@@ -33,9 +32,11 @@ def compile_fetch(column: Any, stored: Node, wanted: Node) -> Fetch:
         fetch = _field(column, stored)
         if fetch is not None:
             return fetch
-    return lambda row: to_values(wanted, conform(read_rows(column, row, row + 1), stored, wanted))[
-        0
-    ]
+
+    def fetch_any(row: int) -> Any:
+        return to_values(wanted, widen(read_rows(column, row, row + 1), stored, wanted, column))[0]
+
+    return fetch_any
 
 
 def _struct(column: Any, stored: Struct, wanted: Struct) -> Fetch:

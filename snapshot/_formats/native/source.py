@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from snapshot._formats.base import FlatTensor, Sizes, Source
-from snapshot._formats.native.batch import StoredBatch, read_rows
+from snapshot._formats.native.batch import StoredBatch, read_rows, widen
 from snapshot._formats.native.catalog import Catalog
 from snapshot._formats.native.fetch import compile_fetch
 from snapshot._formats.native.fields import field_columns, flat_tensor
@@ -18,7 +18,6 @@ from snapshot._formats.native.manifest import Manifest
 from snapshot._model import columns
 from snapshot._model.collect import collect
 from snapshot._model.columns import Column
-from snapshot._model.conform import conform
 from snapshot._model.dtypes import Array
 from snapshot._model.mismatch import Path
 from snapshot._model.selection import Selection, project, project_column
@@ -83,12 +82,14 @@ class NativeSource(Source):
         tensors = columns.arrays(stored) if high - low == len(batch) and not batch.is_large else ()
         with batch.access.file.holding((tensor.offset, tensor.stored_bytes) for tensor in tensors):
             column = read_rows(stored, low, high)
-        return self._conform(column, batch.node, selection, wanted)
+        return self._widen(column, batch, selection, wanted)
 
-    def _conform(self, column: Column, stored: Node, selection: Selection, wanted: Node) -> Column:
-        if stored is self.root:
+    def _widen(
+        self, column: Column, batch: StoredBatch, selection: Selection, wanted: Node
+    ) -> Column:
+        if batch.node is self.root:
             return column
-        return conform(column, project(stored, selection), wanted)
+        return widen(column, project(batch.node, selection), wanted, batch.column)
 
     def take(self, selection: Selection, indices: Array) -> Column:
         batches, owners = self._catalog.locate(indices)
@@ -117,7 +118,7 @@ class NativeSource(Source):
         stored = [project_column(batch.node, batch.column, selection) for batch in batches]
         rows = indices - np.array([batch.first_record for batch in batches])[owners]
         column = gather(stored, owners, rows, np.ones(len(rows), np.int64))
-        return self._conform(column, batches[0].node, selection, wanted)
+        return self._widen(column, batches[0], selection, wanted)
 
     def record_reader(self, selection: Selection) -> Callable[[int], Any]:
         wanted, batch_of = project(self.root, selection), self._catalog.batch_of

@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
@@ -16,6 +17,7 @@ from snapshot.errors import NotFoundError, UnsupportedError
 _MAX_FOLDER_DEPTH = 32  # which ends a loop of links
 _WILDCARD = re.compile(r"[*?[]")
 _TFDS_SHARD = re.compile(r"(.+)\.tfrecord-\d+-of-\d+")
+_NUMBERED = re.compile(r"(.*-)(\d{5})-of-(\d{5})((?:\.[^/]*)?)")
 # What people, TFDS and Hugging Face keep beside their data.
 _NOTE = re.compile(
     r"(readme|licen[cs]e)(\.txt)?|.*\.(md|rst|crc|md5|sha256|labels\.txt|image\.json)"
@@ -66,6 +68,11 @@ def find_files(source: Folder, target: Folder, *, delimited: bool) -> tuple[Kind
         reason = "the folder holds no files" if entry else "there is no such file or folder"
         raise NotFoundError(reason, file=source.path)
     kind, files = _data_among(files, source.path, delimited)
+    if missing := _missing_shard(files):
+        if entry:
+            reason = "this shard is missing; to convert the others, name them with a pattern"
+            raise NotFoundError(reason, file=missing)
+        warn(source.path, f"the files are not a whole set: {missing} is not among them")
     splits = sorted({match[1] for file in files if (match := _TFDS_SHARD.fullmatch(file.name))})
     if entry and len(splits) > 1:
         pattern = source.path_of(f"{splits[-1]}.tfrecord*")
@@ -74,6 +81,20 @@ def find_files(source: Folder, target: Folder, *, delimited: bool) -> tuple[Kind
     if partition and kind is not Kind.PARQUET:
         warn(source.path, f"folders such as {quote(partition)} become columns only for Parquet")
     return kind, files
+
+
+def _missing_shard(files: list[InputFile]) -> str | None:
+    """The first file that names such as `x-00002-of-00003` call for in vain."""
+    sets: dict[tuple[str, str, str], set[int]] = defaultdict(set)
+    for file in files:
+        if match := _NUMBERED.fullmatch(file.path):
+            sets[match[1], match[3], match[4]].add(int(match[2]))
+    for (stem, count, suffix), numbers in sets.items():
+        first = int(int(count) in numbers)  # some tools count from 1
+        absent = (n for n in range(first, first + int(count)) if n not in numbers)
+        if (number := next(absent, None)) is not None:
+            return f"{stem}{number:0{len(count)}}-of-{count}{suffix}"
+    return None
 
 
 def kind_by_name(name: str) -> Kind | None:

@@ -13,6 +13,7 @@ import numpy as np
 from snapshot._api import feeds
 from snapshot._api.batcher import Batcher
 from snapshot._api.batching import hand_over
+from snapshot._api.options import plain_attrs, text, whole_number
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.snapshot import Snapshot
 from snapshot._formats import open_sink
@@ -73,16 +74,16 @@ class Writer:
             raise ValueError(f"resume is True, False or a key naming the job, not {quote(resume)}")
         options = SinkOptions(
             mode,
-            _text("compression", compression),
+            text("compression", compression),
             version,
             resume,
-            _text("graph_hash", graph_hash),
+            text("graph_hash", graph_hash),
             plain_attrs(attrs),
             resolve_threads(threads),
-            _positive("max_shard_bytes", max_shard_bytes),
+            whole_number("max_shard_bytes", max_shard_bytes, least=1),
         )
         if max_batch_bytes is not None:
-            _positive("max_batch_bytes", max_batch_bytes)
+            max_batch_bytes = whole_number("max_batch_bytes", max_batch_bytes, least=1)
         bounds = schema_bounds(schema)
         self._start(open_sink(locate(path, filesystem), format, options), bounds, max_batch_bytes)
 
@@ -279,29 +280,6 @@ def write(path: Location, records: Any, **options: Any) -> int:
     return writer.num_records
 
 
-def plain_attrs(attrs: Mapping[str, Any] | None) -> dict[str, Any]:
-    """A copy of the attributes, as they will be read back."""
-    if attrs is not None and not isinstance(attrs, Mapping):
-        raise TypeError(f"attrs is a dict, not {quote(attrs)}")
-    plain: dict[str, Any] = _plain(attrs or {})
-    return plain
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "Mm":
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        for key in value:
-            if not isinstance(key, str):
-                raise TypeError(f"the keys in attrs must be str, as in JSON, unlike {quote(key)}")
-        return {key: _plain(member) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise TypeError(f"attrs must be JSON-serializable, unlike {quote(value)}")
-
-
 def _starting_type(existing: Node, bounds: tuple[Node, Node] | None) -> tuple[Node, Node | None]:
     if bounds is None:
         return existing, None
@@ -312,15 +290,3 @@ def _starting_type(existing: Node, bounds: tuple[Node, Node] | None) -> tuple[No
         return join(bounds[0], existing) if within_bound else bounds[0], bounds[1]
     except Mismatch as mismatch:
         raise mismatch.to_error() from None
-
-
-def _text(name: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{name} is a str, not {quote(value)}")
-    return value
-
-
-def _positive(name: str, value: Any) -> int:
-    if not isinstance(value, int) or value < 1:
-        raise ValueError(f"{name} must be a positive integer, not {quote(value)}")
-    return value

@@ -1,13 +1,13 @@
 """Writing a snapshot from many processes: each seals a part, and one commit publishes them."""
 
-import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from snapshot._api.feeds import check_records
+from snapshot._api.options import plain_attrs, text, whole_number
 from snapshot._api.schemas import schema_bounds
-from snapshot._api.writer import Writer, plain_attrs
+from snapshot._api.writer import Writer
 from snapshot._formats.base import DEFAULT_SHARD_BYTES, SinkOptions
 from snapshot._formats.native import assembly, runs
 from snapshot._formats.native.commit import check_destination
@@ -129,7 +129,7 @@ class PartOptions:
         threads: int | None,
     ) -> Self:
         schema_bounds(schema)
-        compresses(_text("compression", compression))
+        compresses(text("compression", compression))
         if max_batch_bytes is not None:
             max_batch_bytes = whole_number("max_batch_bytes", max_batch_bytes, least=1)
         sink = SinkOptions(
@@ -149,19 +149,4 @@ class PartOptions:
 
 
 def commit_options(mode: str, graph_hash: str, attrs: Mapping[str, Any] | None) -> SinkOptions:
-    return SinkOptions(mode, graph_hash=_text("graph_hash", graph_hash), attrs=plain_attrs(attrs))
-
-
-def whole_number(name: str, value: Any, *, least: int = 0, most: int = (1 << 63) - 1) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} is an integer, not {quote(value)}")
-    if not least <= value <= most:
-        limit = f"at least {least}" if value < least else f"at most {most}"
-        raise ValueError(f"{name} must be {limit}, not {quote(value)}")
-    return operator.index(value)
-
-
-def _text(name: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{name} is a str, not {quote(value)}")
-    return value
+    return SinkOptions(mode, graph_hash=text("graph_hash", graph_hash), attrs=plain_attrs(attrs))

@@ -10,7 +10,7 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from snapshot._jobs.parts import whole_number
+from snapshot._api.options import whole_number
 from snapshot._proto import service_config_pb2
 from snapshot._storage.urls import without_credentials
 from snapshot._text import escape, quote

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, Literal, TypeVar
 
+from snapshot._api.options import whole_number
 from snapshot._api.schemas import schema_bounds
 from snapshot._formats.base import DEFAULT_SHARD_BYTES
 from snapshot._formats.native.receipts import Part
@@ -17,7 +18,7 @@ from snapshot._jobs.build.processes import ProcessEngine
 from snapshot._jobs.build.state import JobState, job_name
 from snapshot._jobs.build.target import Target, new_build_run
 from snapshot._jobs.build.task import Destination, Engine, Task, pack
-from snapshot._jobs.parts import PartOptions, commit_options, whole_number
+from snapshot._jobs.parts import PartOptions, commit_options
 from snapshot._progress import Progress, progress_bar
 from snapshot._storage import Folder, Location, locate
 from snapshot._text import quote

@@ -1,0 +1,47 @@
+"""Checking callers' options, before anything is created."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from snapshot._text import quote
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} is a str, not {quote(value)}")
+    return value
+
+
+def whole_number(name: str, value: Any, *, least: int = 0, most: int = (1 << 63) - 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} is an integer, not {quote(value)}")
+    if not least <= value <= most:
+        limit = f"at least {least}" if value < least else f"at most {most}"
+        raise ValueError(f"{name} must be {limit}, not {quote(value)}")
+    return operator.index(value)
+
+
+def plain_attrs(attrs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A copy of the attributes, as they will be read back."""
+    if attrs is not None and not isinstance(attrs, Mapping):
+        raise TypeError(f"attrs is a dict, not {quote(attrs)}")
+    plain: dict[str, Any] = _plain(attrs or {})
+    return plain
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "Mm":
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"the keys in attrs must be str, as in JSON, unlike {quote(key)}")
+        return {key: _plain(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(f"attrs must be JSON-serializable, unlike {quote(value)}")

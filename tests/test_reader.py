@@ -9,7 +9,7 @@ import pytest
 
 import snapshot
 from snapshot import Field, Schema
-from snapshot.errors import NotFoundError, SchemaError
+from snapshot.errors import NotFoundError, SchemaError, UnsupportedError
 from tests.support import assert_same
 
 COUNT = 600
@@ -259,3 +259,9 @@ def test_repr_is_short_and_printable(tmp_path):
     for text in repr(snap), repr(snap.schema):
         assert "\x1b" not in text
         assert len(text) < 300
+
+
+def test_what_pandas_cannot_hold_is_not_called_damage(tmp_path):
+    snapshot.write(tmp_path, [np.datetime64(0, "s")], schema=Field("datetime64[s, No/Such]"))
+    with pytest.raises(UnsupportedError, match="pandas"):
+        snapshot.open(tmp_path).to_pandas()

@@ -31,7 +31,7 @@ from snapshot._model.types import Node, describe, leaves
 from snapshot._storage import Location, locate
 from snapshot._text import escape, quote, shorten
 from snapshot._threads import resolve_threads
-from snapshot.errors import SchemaError, SnapshotError
+from snapshot.errors import SchemaError, SnapshotError, UnsupportedError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -182,11 +182,16 @@ class Snapshot:
 
     def to_pandas(self) -> "pd.DataFrame":
         """All the records as a data frame, with shaped arrays in the cells of tensor fields."""
+        import pyarrow as pa
+
         from snapshot import _arrow
 
         view = self._open_view()
         with view.decoding():
-            return _arrow.to_pandas(view.node, view.scan())
+            try:
+                return _arrow.to_pandas(view.node, view.scan())
+            except pa.ArrowException as error:
+                raise UnsupportedError(f"pandas cannot hold the data: {error}") from error
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         import pyarrow as pa

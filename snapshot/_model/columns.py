@@ -7,6 +7,7 @@
 `layout` says which of them a type uses. Nothing here knows about types.
 """
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from snapshot._model.dtypes import Array, as_bytes
+from snapshot._model.memory import allocate
 
 # Below this mean size, ranges are gathered through an index instead of copied one by one.
 _MIN_COPIED_RANGE_ITEMS = 64
@@ -165,7 +167,8 @@ def interleave(pieces: Sequence[Any], order: Array) -> Column:
         return Group(tuple(interleave(child, order) for child in children))
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
-    result: Array = np.empty((len(order), *first.shape[1:]), first.dtype)
+    shape = (len(order), *first.shape[1:])
+    result = allocate(math.prod(shape), first.dtype).reshape(shape)
     if result.size:
         row = np.dtype(f"V{result[:1].nbytes}")  # as one item, a row moves in one copy
         result_rows = as_bytes(result).view(row)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from snapshot._model.dtypes import Array
+from snapshot._model.memory import allocate
 from snapshot._proto import native_pb2 as pb
 from snapshot._text import quote
 from snapshot.errors import UnsupportedError
@@ -47,7 +48,8 @@ class Linear:
     def decode(self, codes: Any, dtype: np.dtype[Any], positions: range | Array) -> Array:
         unsigned = _UNSIGNED[dtype.itemsize]
         if self.code_size:
-            items = np.frombuffer(codes, _UNSIGNED[self.code_size]).astype(unsigned)
+            items = allocate(len(codes) // self.code_size, unsigned)
+            items[:] = np.frombuffer(codes, _UNSIGNED[self.code_size])
         else:
             items = np.zeros(len(positions), unsigned)
         if self.step:
@@ -73,7 +75,7 @@ class Dictionary:
             return self.entries.take(indices).view(dtype)
         if indices.max() >= len(self.entries):
             raise IndexError("a code is not in the dictionary")
-        items = np.empty(len(indices), self.entries.dtype)
+        items = allocate(len(indices), self.entries.dtype)
         for start in range(0, len(indices), _LOOKUP_ITEMS):
             part = slice(start, start + _LOOKUP_ITEMS)
             self.entries.take(indices[part], out=items[part], mode="wrap")  # "raise" would copy

@@ -13,6 +13,7 @@ import numpy as np
 
 from snapshot._formats.native import zstd
 from snapshot._formats.native.batch import bad_offsets
+from snapshot._formats.native.encodings import Linear
 from snapshot._formats.native.pages import RAW, ZSTD, StoredTensor
 from snapshot._model.columns import (
     Column,
@@ -68,6 +69,10 @@ def _gather_items(
         return np.frombuffer(_read_plain(tensors, owners, starts, counts), np.uint8).view(
             tensors[0].dtype
         )
+    first = tensors[0].encoding
+    if isinstance(first, Linear) and not first.step and all(t.encoding == first for t in tensors):
+        joined = b"".join(_read_codes(tensors, owners, starts, counts))
+        return tensors[0].decode(joined, range(counts.sum()))
     # Each batch has an encoding of its own, so decode batch by batch and then restore the order.
     order = np.argsort(owners, kind="stable")
     owners, starts, counts = owners[order], starts[order], counts[order]

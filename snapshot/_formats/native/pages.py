@@ -14,6 +14,7 @@ from snapshot._formats.native.frames import checksum
 from snapshot._formats.native.framing import dtype_code
 from snapshot._model.columns import offsets_of
 from snapshot._model.dtypes import Array, read_only
+from snapshot._model.memory import allocate
 from snapshot._proto.snapshot_pb2 import TensorMetadata
 from snapshot._storage import Bytes, File
 from snapshot._text import quote
@@ -185,7 +186,7 @@ class StoredTensor:
         try:
             if end - first == 1:
                 return memoryview(zstd.decompress(self._stored_pages(first, end), size))
-            output = np.empty(size, np.uint8).data
+            output = allocate(size).data
 
             def fill(task: tuple[int, int]) -> None:
                 low, high = ((page - first) * self.page_bytes for page in task)

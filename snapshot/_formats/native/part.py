@@ -20,7 +20,7 @@ from snapshot._threads import Task
 from snapshot.errors import CorruptError, SnapshotError
 
 # Keeps the other threads busy while this one waits for the disk.
-_SPARE_BATCHES = 4
+_SPARE_BATCHES = 2
 _COMPRESSES = {"auto": True, "zstd": True, "none": False}
 
 

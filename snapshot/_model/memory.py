@@ -20,4 +20,5 @@ def allocate(count: int, dtype: Any = np.uint8) -> Array:
         return np.empty(count, dtype)
     import pyarrow as pa
 
-    return np.frombuffer(pa.allocate_buffer(size_bytes), np.uint8).view(dtype)
+    array: Array = np.frombuffer(pa.allocate_buffer(size_bytes), np.uint8).view(dtype)
+    return array

@@ -55,7 +55,8 @@ fuzz: .venvs/fuzz/ready
 	done
 
 bench: .venvs/bench/ready
-	.venvs/bench/bin/python -m bench $(BENCH_OPTIONS)
+	rm -f bench/results.json
+	.venvs/bench/bin/python -m bench
 	.venvs/bench/bin/python -m bench.report
 
 PROTOC = .venvs/protoc/bin/python -m grpc_tools.protoc -Iproto proto/snapshot/_proto/*.proto

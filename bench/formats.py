@@ -92,14 +92,16 @@ class Snapshot(Format):
 class Ipc(Format):
     name = names.IPC
 
-    def __init__(self, compression: str | None) -> None:
+    def __init__(self, compression: str | None, *, is_batched: bool = True) -> None:
         self.compression = compression
-        self.file_name = f"{compression or 'raw'}.arrow"
+        self.is_batched = is_batched
+        self.file_name = f"{compression or 'raw'}-{'batched' if is_batched else 'whole'}.arrow"
 
     def write(self, data: Data, path: Path) -> None:
         options = pa.ipc.IpcWriteOptions(compression=self.compression)
         with pa.ipc.new_file(str(path), data.table.schema, options=options) as writer:
-            writer.write_table(data.table, max_chunksize=_IPC_BATCH_BYTES // data.record_bytes)
+            batch_size = _IPC_BATCH_BYTES // data.record_bytes if self.is_batched else None
+            writer.write_table(data.table, max_chunksize=batch_size)
         disk.sync(path)
 
     def scan(self, path: Path) -> pa.Table:
@@ -111,6 +113,7 @@ class Ipc(Format):
         kept = None if self.compression else file.read_all().to_batches()
         get_batch = file.get_batch if kept is None else kept.__getitem__
         batch_size = len(get_batch(0))
+        assert self.is_batched or file.num_record_batches == 1
 
         def fetch(index: int) -> pa.RecordBatch:
             return get_batch(index // batch_size).slice(index % batch_size, 1)
@@ -152,7 +155,10 @@ class Lance(Format):
     def scan(self, path: Path) -> pa.Table:
         from lance.file import LanceFileReader
 
-        return LanceFileReader(str(path)).read_all(batch_size=16_384).to_table()
+        reader = LanceFileReader(str(path))
+        # Its default of 1,024 rows is slow on small records, and the faster on large ones.
+        batch_size = 16_384 if disk.size(path) < 4096 * reader.num_rows() else 1_024
+        return reader.read_all(batch_size=batch_size).to_table()
 
     def open(self, path: Path) -> Reader:
         from lance.file import LanceFileReader
@@ -236,3 +242,5 @@ def _pack(record: Mapping[str, Any]) -> bytes:
 OURS, OURS_RAW = Snapshot("zstd"), Snapshot("none")
 IPC, IPC_RAW = Ipc("zstd"), Ipc(None)
 PARQUET, LANCE, VORTEX, ARRAY_RECORD = Parquet(), Lance(), Vortex(), ArrayRecord()
+# One mapped batch is the fastest at random access.
+IPC_WHOLE = Ipc(None, is_batched=False)

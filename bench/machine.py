@@ -9,7 +9,7 @@ from bench.limits import CORES
 from bench.results import Setup
 
 _PACKAGES = (
-    *("tensor-snapshot", "numpy", "pyarrow", "zstandard"),
+    *("tensor-snapshot", "numpy", "pyarrow", "zstandard", "xxhash", "isal", "google-crc32c"),
     *("tensorflow-cpu", "tensorflow", "pylance", "vortex-data", "array-record"),
 )
 

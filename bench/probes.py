@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+import pyarrow as pa  # also so that no probe times its import
 
 import snapshot
 
@@ -42,8 +43,6 @@ def run(probe: Callable[..., Timed], *arguments: object) -> tuple[float, int, in
 
 def write(source: str, target: str, copies: str) -> Timed:
     """Stream a raw Arrow file, several times over. It is mapped, so it is not on the heap."""
-    import pyarrow as pa
-
     file = pa.ipc.open_file(pa.memory_map(source))
     numbers = [*range(file.num_record_batches)] * int(copies)
     stream = pa.RecordBatchReader.from_batches(file.schema, map(file.get_batch, numbers))

@@ -8,7 +8,17 @@ from typing import Any
 
 from bench import disk, names
 from bench.data import Data
-from bench.formats import ARRAY_RECORD, IPC, IPC_RAW, LANCE, OURS, OURS_RAW, VORTEX, Format, Reader
+from bench.formats import (
+    ARRAY_RECORD,
+    IPC,
+    IPC_WHOLE,
+    LANCE,
+    OURS,
+    OURS_RAW,
+    VORTEX,
+    Format,
+    Reader,
+)
 from bench.limits import PAGE_BYTES, bare_of
 from bench.results import Measurement, Metric
 from bench.timing import Contender, Rounds, clock, drain, race
@@ -21,7 +31,7 @@ _CHECKED_FETCHES = 100
 _CHECK_SEED = 2**32
 
 _ZSTD = (OURS, LANCE, ARRAY_RECORD, VORTEX, IPC)
-_RAW = (OURS_RAW, LANCE, ARRAY_RECORD, VORTEX, IPC_RAW)
+_RAW = (OURS_RAW, LANCE, ARRAY_RECORD, VORTEX, IPC_WHOLE)
 
 
 def fetch(data: Data, rounds: Rounds, *, raw: bool) -> Measurement:

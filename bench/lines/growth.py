@@ -39,8 +39,8 @@ def growth(data: Data, rounds: Rounds, *, probe: Callable[..., probes.Timed]) ->
         for copies in _COPIES.values():
             _check_copies(_stored(data, copies), data, copies)
     contenders = {name: partial(run, copies) for name, copies in _COPIES.items()}
-    # Gigabytes take seconds: only the quicker operations are repeated.
-    return race(contenders, replace(rounds, judged=(), minimum=1, seconds=3))
+    # Gigabytes take seconds: only the quicker operations run every round.
+    return race(contenders, replace(rounds, judged=(), minimum=3, seconds=3))
 
 
 def _stored(data: Data, copies: int) -> Path:

@@ -107,7 +107,7 @@ def build(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
         return {"time": seconds}
 
     contenders = {names.TWO_PROCESSES: partial(run, 2), names.ONE_PROCESS: partial(run, 1)}
-    return race(contenders, replace(rounds, count=min(rounds.count, _SLOW_ROUNDS)))
+    return race(contenders, rounds)
 
 
 def _starting(code: str) -> Contender:

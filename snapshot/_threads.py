@@ -34,11 +34,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)
 
 
+def count_cores() -> int:
+    """The cores that this process may run on."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
 def resolve_threads(threads: int | None) -> int:
     """The number of threads to use, given the caller's `threads=` option."""
     if threads is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, _MAX_DEFAULT_THREADS)
+        return min(count_cores(), _MAX_DEFAULT_THREADS)
     if not isinstance(threads, int) or threads < 1:
         raise ValueError(f"threads must be a positive integer or None, not {threads!r}")
     return threads

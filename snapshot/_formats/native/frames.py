@@ -38,7 +38,7 @@ class Frame:
 
     @property
     def end(self) -> int:
-        return self.offset + _OVERHEAD_BYTES + len(self.payload)
+        return self.offset + frame_size(self.payload)
 
 
 def encode_frame(

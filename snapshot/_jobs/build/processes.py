@@ -18,6 +18,7 @@ from functools import cache, partial
 from multiprocessing.connection import Connection, Pipe, wait
 
 from snapshot._jobs.build.task import Assignment, Engine, Event, Failure, Heartbeat, News, attempt
+from snapshot._threads import count_cores
 
 # Ctrl-C reaches the whole process group, and is the driver's to handle.
 _BOOTSTRAP = f"""
@@ -32,10 +33,10 @@ _EXIT_SECONDS = 5
 
 class ProcessEngine(Engine):
     def __init__(self, task: bytes, num_workers: int | None, num_splits: int) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.capacity = min(num_workers or cores or 1, num_splits)
+        cores = count_cores()
+        self.capacity = min(num_workers or cores, num_splits)
         # Or every worker's BLAS would start a thread for each core.
-        share = str(max(1, (cores or 1) // self.capacity))
+        share = str(max(1, cores // self.capacity))
         is_limited = any(name in os.environ for name in _THREAD_LIMITS)
         limits = {} if is_limited else dict.fromkeys(_THREAD_LIMITS, share)
         self._start_worker = partial(_Worker, task, limits | dict(os.environ))

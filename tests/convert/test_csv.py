@@ -187,7 +187,7 @@ def test_ambiguity_is_an_error_that_an_option_settles(load, content, message, op
         ("a,b\nu,v,w\nx,y,z\n", "line 2 has 3 values"),
         (b"a\n\xc3\xa9\n\xe9\n", "not UTF-8"),
         (b"\xef\xbb\xbfa\nb\n\xff\n", "line 3 is not valid utf-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "gzip"),
     ],
 )
 def test_damage_is_named(load, content, message):

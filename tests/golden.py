@@ -1,4 +1,4 @@
-"""Makes the golden snapshots that are missing: `python -m tests.golden`.
+"""Makes the golden files that are missing: `python -m tests.golden`.
 
 Those that exist were released, so they are never made again: every later release must read them.
 """
@@ -6,6 +6,9 @@ Those that exist were released, so they are never made again: every later releas
 import datetime
 import decimal
 import json
+import pickle
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -120,9 +123,142 @@ def empty(path, rng):
     return []
 
 
+def numbered(start, stop):
+    return [{"id": np.int64(n), "text": f"record {n}"} for n in range(start, stop)]
+
+
+def parts(path):
+    """Shards named by part and attempt, beside those of an attempt that was not committed."""
+    snapshot.write_part(path, numbered(100, 103), run="job", index=1)
+    snapshot.commit(path, write_parts(path))
+
+
+def write_parts(path):
+    small = {"max_batch_bytes": 1, "max_shard_bytes": 1}
+    return [
+        snapshot.write_part(path, numbered(0, 2), run="job", index=0, **small),
+        snapshot.write_part(path, numbered(2, 10), run="job", index=1),
+        snapshot.write_part(path, [], run="job", index=2),
+    ]
+
+
+def awaiting_commit(path):
+    receipts = write_parts(path / "snapshot")
+    (path / "receipts.txt").write_text("".join(f"{part.to_text()}\n" for part in receipts))
+    (path / "receipts.pickle").write_bytes(pickle.dumps(receipts))
+
+
+def interrupt(path, checkpointed, later, **options):
+    """Leave what a writer would that was killed some records after its checkpoint."""
+    with tempfile.TemporaryDirectory() as scratch:
+        live = Path(scratch, "live")
+        if path.exists():
+            shutil.copytree(path, live)
+        with snapshot.Writer(live, max_batch_bytes=64, threads=1, **options) as writer:
+            for record in checkpointed:
+                writer.write(record)
+            writer.checkpoint()
+            for record in later:
+                writer.write(record)
+            shutil.copytree(live, path, dirs_exist_ok=True)
+
+
+def interrupted(path):
+    interrupt(path, numbered(0, 20), numbered(20, 30), max_shard_bytes=1000, attrs={"note": "é"})
+
+
+def interrupted_append(path):
+    snapshot.write(path, numbered(0, 5))
+    interrupt(path, numbered(5, 20), numbered(20, 30), mode="append", resume="second")
+
+
+def cache(path):
+    inputs = path / "inputs"
+    (inputs / "nested").mkdir(parents=True)
+    (inputs / "a.txt").write_text("first")
+    (inputs / "nested/b.txt").write_text("second")
+    root = path / "root"
+    snapshot.cache(root, lambda: numbered(0, 3), key="v1 é").close()
+    snapshot.cache(root, lambda: numbered(3, 6), inputs=inputs).close()
+    snapshot.cache(root, lambda: numbered(6, 9), key="v2", inputs=[inputs / "a.txt"]).close()
+
+
+def constructed_values():
+    """One value of each public type that a program can construct."""
+    problem = snapshot.Problem(
+        "error", "bad", "a.shard", 7, range(2, 5), snapshot.errors.LimitError
+    )
+    ragged = Field("int16", (None, None, 2), ragged_rank=1, splits_dtype="int32")
+    schema = {
+        "pair": (Field("text"), Field("bfloat16", (None, 3), nullable=True), None),
+        "list": [snapshot.Schema({"sparse": Field("bytes", (4,), sparse=True)}, nullable=True)],
+        "empty": [],
+        "ragged": ragged,
+    }
+    return {
+        "schema": snapshot.Schema(schema),
+        "field": Field("float32", (2, 3)),
+        "ragged_field": ragged,
+        "ragged": Ragged(np.int16([1, 2, 3]), [np.int32([0, 1, 3])]),
+        "sparse": Sparse([[0, 3]], [b"a"], [2, 4]),
+        "report": snapshot.Report("/data", "snapshot", 9, (problem,), ("order",)),
+        "dispatcher": snapshot.DispatcherConfig(port=5, work_dir="/w", fault_tolerant_mode=True),
+        "worker": snapshot.WorkerConfig(dispatcher_address="head:5", heartbeat_interval_ms=10),
+        "error": snapshot.errors.CorruptError("bad", file="a.shard", offset=7, records=range(2, 5)),
+    }
+
+
+def pickles(path):
+    values = constructed_values()
+    # What a value has cached is pickled with it, and names more private classes.
+    for field in values["field"], values["ragged_field"]:
+        assert field.item and field.parts and field.fixed_shape != ()
+    assert values["schema"].fields
+    with tempfile.TemporaryDirectory() as scratch:
+        source = shutil.copytree(FOLDER / "parts", Path(scratch, "source"))
+        values["metadata"] = snapshot.open(source).metadata
+        values["cleanup"] = snapshot.gc(source, older_than=datetime.timedelta(0))
+        min(source.glob("job/*.shard")).unlink()
+        values["recovery"] = snapshot.recover(source, Path(scratch, "target"))
+    values["arrow_schema"] = snapshot.open(FOLDER / "table").schema
+    path.mkdir()
+    for name, value in values.items():
+        (path / f"{name}.pickle").write_bytes(pickle.dumps(value))
+
+
+def padded(length, width):
+    """Columns of numbered records whose size is set by `width`."""
+    return {"id": np.arange(length), "pad": np.broadcast_to(np.uint8(0), (length, width))}
+
+
+def uneven(length):
+    """Records that grow, so that the first few say little about the mean size."""
+    return ({"id": n, "text": "é" * (n * 4), "tokens": np.ones(n, "int16")} for n in range(length))
+
+
+# A block shuffle of each takes several windows, but for the one that is too large for blocks.
+SIZED_RECORDS = {
+    "tiny": lambda: padded(600_001, 0),
+    "small": lambda: padded(40_001, 600),
+    "below_a_power_of_two": lambda: padded(5_001, 4087),
+    "a_power_of_two": lambda: padded(5_001, 4088),
+    "one_to_a_block": lambda: padded(150, 140_000),
+    "too_large_for_blocks": lambda: padded(70, 262_136),
+    "uneven": lambda: uneven(2_501),
+}
+
+
+def sized(path):
+    for name, records in SIZED_RECORDS.items():
+        snapshot.write(path / name, records())
+
+
 if __name__ == "__main__":
     for make in dtypes, structures, encodings, evolution, table, empty:
         path = FOLDER / make.__name__
         if not path.exists():
             lines = [json.dumps(to_json(record)) for record in make(path, np.random.default_rng(0))]
             path.with_suffix(".jsonl").write_text("".join(f"{line}\n" for line in lines))
+    for make in parts, awaiting_commit, interrupted, interrupted_append, cache, pickles, sized:
+        if not (FOLDER / make.__name__).exists():
+            make(FOLDER / make.__name__)

@@ -4,19 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from snapshot import errors
-from snapshot._api.snapshot import Snapshot, open
-from snapshot._api.writer import Writer, write
+from snapshot._api.read.snapshot import Snapshot, open
+from snapshot._api.write.writer import Writer, write
 from snapshot._formats.report import Problem, Report
 from snapshot._jobs.validate import validate
-from snapshot._model.composites import Ragged, Sparse
-from snapshot._model.schema import Schema
+from snapshot._model.python.composites import Ragged, Sparse
 from snapshot._model.types import Field
+from snapshot._model.types.schema import Schema
+from snapshot._old_pickles import register_old_modules
 from snapshot.errors import SnapshotError
 
 if TYPE_CHECKING:
+    from snapshot._convert import convert
     from snapshot._jobs.build import DispatcherConfig, WorkerConfig, build
     from snapshot._jobs.cache import cache
-    from snapshot._jobs.convert import convert
     from snapshot._jobs.gc import gc
     from snapshot._jobs.parts import Part, commit, write_part
     from snapshot._jobs.recover import recover
@@ -49,6 +50,8 @@ __all__ = [
     "write_part",
 ]
 
+register_old_modules()
+
 # Imported on first use, so that a program that only reads and writes starts quickly.
 _LAZY = {
     "DispatcherConfig": "snapshot._jobs.build",
@@ -57,7 +60,7 @@ _LAZY = {
     "build": "snapshot._jobs.build",
     "cache": "snapshot._jobs.cache",
     "commit": "snapshot._jobs.parts",
-    "convert": "snapshot._jobs.convert",
+    "convert": "snapshot._convert",
     "gc": "snapshot._jobs.gc",
     "recover": "snapshot._jobs.recover",
     "write_part": "snapshot._jobs.parts",

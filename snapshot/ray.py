@@ -8,18 +8,18 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from snapshot._api.snapshot import Snapshot, open
-from snapshot._api.writer import Writer
+from snapshot._api.read.snapshot import Snapshot, open
+from snapshot._api.write.writer import Writer
 from snapshot._arrow import Exporter, tags
 from snapshot._arrow.scalars import scalar_dtype
 from snapshot._formats.base import DEFAULT_SHARD_BYTES
-from snapshot._formats.native.receipts import Part
+from snapshot._formats.native.write.part import Part
 from snapshot._jobs.build.target import Target, new_build_run
 from snapshot._jobs.build.task import Destination
 from snapshot._jobs.parts import PartOptions, commit_options
 from snapshot._model.columns import offsets_of
-from snapshot._model.mismatch import Key, Path
 from snapshot._model.types import Field
+from snapshot._model.types.mismatch import Key, Path
 from snapshot._storage import Location, locate
 from snapshot._text import quote
 from snapshot.errors import SchemaError, SnapshotError

@@ -1,6 +1,6 @@
 """Changing a snapshot's messages and making the checksums match, as a faulty writer might."""
 
-from snapshot._formats.native import frames
+from snapshot._formats.native.spec import frames
 from snapshot._proto.native_pb2 import ShardIndex
 from snapshot._proto.snapshot_pb2 import SnapshotMetadataRecord, SnapshotTensorMetadata
 from tests import spec_reader

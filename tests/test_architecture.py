@@ -13,10 +13,10 @@ PACKAGE = Path(snapshot.__file__).parent
 # From the top down. Names in one layer may import each other, unless `APART` lists them.
 LAYERS = [
     ["__main__", "_cli"],
-    ["__init__"],
-    ["_jobs", "ray"],
+    ["__init__", "_old_pickles"],
+    ["_convert", "_jobs", "ray"],
     ["_api"],
-    ["_preview"],
+    ["_preview", "_display"],
     ["_arrow"],
     ["_formats"],
     ["_model"],

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import snapshot
-from snapshot._api import shuffle as orders
+from snapshot._api.read import shuffle as orders
 from tests.support import assert_same
 
 COUNT = 1003
@@ -119,5 +119,5 @@ def test_bad_options_are_refused_at_once(snap, options):
 
 
 def test_records_as_large_as_a_block_get_the_global_order(snap, monkeypatch):
-    monkeypatch.setattr("snapshot._api.batching.BLOCK_BYTES", 8)
+    monkeypatch.setattr("snapshot._api.read.batching.BLOCK_BYTES", 8)
     assert order(snap, shuffle="block") == order(snap, shuffle=True)

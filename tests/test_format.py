@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import snapshot
-from snapshot._formats.native.framing import padding, tensor_framing
+from snapshot._formats.native.spec.record_framing import padding, tensor_framing
 from snapshot._proto.snapshot_pb2 import SnapshotRecord
 from tests import spec_reader
 from tests.generate import record_type

@@ -170,7 +170,7 @@ def test_a_cast_that_makes_no_sense_is_refused_at_once(snap):
 @pytest.mark.parametrize("piece_bytes", [40, 8 << 20])
 @pytest.mark.parametrize("shape", [(5, 4, 3), (None, 4, 3), None])
 def test_lazy_tensors_slice_like_numpy(tmp_path, monkeypatch, shape, piece_bytes):
-    monkeypatch.setattr("snapshot._api.tensor._PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr("snapshot._api.read.tensor._PIECE_BYTES", piece_bytes)
     rng = np.random.default_rng(0)
     volume = np.arange(60, dtype=np.int16).reshape(5, 4, 3)
     snapshot.write(tmp_path, [(-volume,), (volume,)], schema=(Field("int16", shape),))

@@ -173,7 +173,7 @@ def test_opening_touches_no_shard(many_shards, tmp_path):
 
 
 def test_shards_take_no_descriptors_and_outlast_the_cache(many_shards, monkeypatch):
-    monkeypatch.setattr("snapshot._formats.native.catalog.MAX_CACHE_BYTES", 200_000)
+    monkeypatch.setattr("snapshot._formats.native.read.catalog.MAX_CACHE_BYTES", 200_000)
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 30, limits[1]))
     try:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from snapshot._model.mismatch import Mismatch
-from snapshot._model.schema import root_of
 from snapshot._model.types import Node, Unknown
+from snapshot._model.types.mismatch import Mismatch
+from snapshot._model.types.schema import root_of
 
 
 def schema_bounds(schema: Any) -> tuple[Node, Node] | None:

@@ -5,8 +5,8 @@ what Arrow has no type for. Going out, `standins` gives such types a form that A
 `builders` makes the arrays. `origins` remembers which of Arrow's equivalent types a field had.
 """
 
+from snapshot._arrow.data_frames import to_pandas
 from snapshot._arrow.exporter import Exporter
-from snapshot._arrow.frames import to_pandas
 from snapshot._arrow.importer import import_batch, import_schema
 from snapshot._arrow.sources import open_stream
 

@@ -7,8 +7,8 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from snapshot._model.columns import Lists, offsets_of, rows, take_ranges
-from snapshot._model.dtypes import Array, as_bytes
-from snapshot._model.mismatch import Mismatch
+from snapshot._model.types.dtypes import Array, as_bytes
+from snapshot._model.types.mismatch import Mismatch
 
 MAX_INT32 = 2**31 - 1
 

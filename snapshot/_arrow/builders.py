@@ -22,9 +22,9 @@ from snapshot._arrow.scalars import has_arrow_type, scalar_buffers, scalar_type
 from snapshot._arrow.standins import StandIn, has_nat, stand_in
 from snapshot._arrow.tags import PRESENCE, member_names
 from snapshot._model.columns import Column
-from snapshot._model.dtypes import Array
-from snapshot._model.mismatch import Key, Mismatch
 from snapshot._model.types import Field, ListOf, Node, Struct, with_nullable
+from snapshot._model.types.dtypes import Array
+from snapshot._model.types.mismatch import Key, Mismatch
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,8 @@ import pyarrow as pa
 from snapshot._arrow import buffers
 from snapshot._arrow.scalars import has_large_offsets, has_offsets, scalar_buffers, scalar_dtype
 from snapshot._model.columns import Lists
-from snapshot._model.dtypes import Array
-from snapshot._model.mismatch import Mismatch
+from snapshot._model.types.dtypes import Array
+from snapshot._model.types.mismatch import Mismatch
 
 
 class _Growing:

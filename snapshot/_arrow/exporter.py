@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from snapshot._arrow import tags
 from snapshot._arrow.builders import Member, build_members
-from snapshot._model.check import check_column
 from snapshot._model.columns import Column, rows
-from snapshot._model.mismatch import Key, Mismatch, describe_path
+from snapshot._model.columns.check import check_column
 from snapshot._model.types import Node, Struct, Unknown
+from snapshot._model.types.mismatch import Key, Mismatch, describe_path
 from snapshot.errors import CorruptError, LimitError
 
 

@@ -13,35 +13,35 @@ from snapshot._arrow.builders import Member
 from snapshot._arrow.lists import row_of
 from snapshot._arrow.reading import LIST_TYPES, check_fields, decoded_type, read_members
 from snapshot._model.columns import Column
-from snapshot._model.join import list_of
-from snapshot._model.mismatch import Mismatch
 from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, with_nullable
+from snapshot._model.types.join import list_of
+from snapshot._model.types.mismatch import Mismatch
 
 
 def import_schema(schema: pa.Schema) -> tuple[Node, Node]:
     """The type with no nulls seen, and the widest one that the nullable flags allow."""
-    plan = _plan_for(schema)
-    widest = Struct(plan.table.names, tuple(map(_widest, plan.table.children, schema)))
-    return plan.root(plan.table), plan.root(widest)
+    importer = _importer_for(schema)
+    widest = Struct(importer.table.names, tuple(map(_widest, importer.table.children, schema)))
+    return importer.root(importer.table), importer.root(widest)
 
 
 def import_batch(batch: pa.RecordBatch) -> tuple[Node, Column]:
     """The batch's type and column, which shares its memory where it can, or a `Mismatch`."""
-    plan = _plan_for(batch.schema)
+    importer = _importer_for(batch.schema)
     try:
         batch.validate()  # the buffers' sizes; what they hold is checked as it is read
     except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
         raise buffers.invalid(error) from None
     arrays = batch.columns
     try:
-        table, column = plan.read(arrays, len(batch))
+        table, column = importer.read(arrays, len(batch))
     except Mismatch:
-        raise _first_mismatch(plan, batch) from None
-    table = _with_origins(table, plan.table, arrays)
-    return plan.root(table), column.children[0] if plan.kind == tags.VALUE_ROOT else column
+        raise _first_mismatch(importer, batch) from None
+    table = _with_origins(table, importer.table, arrays)
+    return importer.root(table), column.children[0] if importer.kind == tags.VALUE_ROOT else column
 
 
-class _Plan:
+class _Importer:
     """What all the batches of one schema share."""
 
     def __init__(self, schema: pa.Schema) -> None:
@@ -81,17 +81,17 @@ class _SchemaKey:
     schema: pa.Schema = field(compare=False)
 
 
-def _plan_for(schema: pa.Schema) -> _Plan:
+def _importer_for(schema: pa.Schema) -> _Importer:
     try:
         serialized = schema.serialize().to_pybytes()
     except pa.ArrowException:  # IPC has no form for some types, such as a dictionary of another
-        return _Plan(schema)
-    return _cached_plan(_SchemaKey(serialized, schema))
+        return _Importer(schema)
+    return _cached_importer(_SchemaKey(serialized, schema))
 
 
 @lru_cache(maxsize=2)
-def _cached_plan(key: _SchemaKey) -> _Plan:
-    return _Plan(key.schema)
+def _cached_importer(key: _SchemaKey) -> _Importer:
+    return _Importer(key.schema)
 
 
 def _root_kind(schema: pa.Schema) -> bytes | None:
@@ -105,13 +105,13 @@ def _root_kind(schema: pa.Schema) -> bytes | None:
     return kind if schema.names == expected_names.get(kind) else None
 
 
-def _first_mismatch(plan: _Plan, batch: pa.RecordBatch) -> Mismatch:
+def _first_mismatch(importer: _Importer, batch: pa.RecordBatch) -> Mismatch:
     """Whole arrays are checked at once, so the record at fault is found by bisection."""
     found: list[Mismatch] = []
 
     def fails(count: int) -> bool:
         try:
-            plan.read(batch.slice(0, count).columns, count)
+            importer.read(batch.slice(0, count).columns, count)
         except Mismatch as mismatch:
             found.append(mismatch)
             return True

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from snapshot._model.columns import Column, Lists, even_offsets
-from snapshot._model.dtypes import Array
-from snapshot._model.layout import Tensors, pack_tensors, unpack_tensors
+from snapshot._model.columns.layout import Tensors, pack_tensors, unpack_tensors
 from snapshot._model.types import Field, ListOf, Node
+from snapshot._model.types.dtypes import Array
 
 
 def row_of(node: Node) -> Node | None:

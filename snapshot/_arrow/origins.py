@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from snapshot._arrow import buffers
 from snapshot._arrow.reading import LIST_TYPES, check_fields
-from snapshot._model.mismatch import Mismatch
 from snapshot._model.types import ArrowOrigin
+from snapshot._model.types.mismatch import Mismatch
 
 # Dictionaries are stored in the metadata and in each shard's header, so a field's must stay small.
 MAX_DICTIONARY_ENTRIES = 1 << 16

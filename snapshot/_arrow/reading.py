@@ -18,9 +18,6 @@ from snapshot._arrow.scalars import read_scalars, scalar_dtype
 from snapshot._arrow.tags import restore
 from snapshot._model import columns
 from snapshot._model.columns import Column, Lists, blank, even_offsets, group, offsets_of
-from snapshot._model.dtypes import Array
-from snapshot._model.join import list_of
-from snapshot._model.mismatch import Mismatch, within
 from snapshot._model.types import (
     MAX_DEPTH,
     Field,
@@ -31,6 +28,9 @@ from snapshot._model.types import (
     too_deep,
     with_nullable,
 )
+from snapshot._model.types.dtypes import Array
+from snapshot._model.types.join import list_of
+from snapshot._model.types.mismatch import Mismatch, within
 
 Read: TypeAlias = tuple[Node, Any]
 ENTRY_NAMES = ("key", "value")

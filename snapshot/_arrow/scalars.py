@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from snapshot._arrow import buffers
-from snapshot._model.check import check_column
 from snapshot._model.columns import Lists, even_offsets
-from snapshot._model.dtypes import Array, DType, as_bytes, dtype_of, named_dtype
-from snapshot._model.mismatch import Mismatch
+from snapshot._model.columns.check import check_column
 from snapshot._model.types import Field
+from snapshot._model.types.dtypes import Array, DType, as_bytes, dtype_of, named_dtype
+from snapshot._model.types.mismatch import Mismatch
 from snapshot._text import escape, shorten
 
 ARROW_UNITS = ("s", "ms", "us", "ns")

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from snapshot._arrow import tags
-from snapshot._arrow.frames import from_pandas
-from snapshot._model.tabular import is_instance
+from snapshot._arrow.data_frames import from_pandas
+from snapshot._model.python.tabular import is_instance
 
 Stream: TypeAlias = tuple[pa.Schema, Iterator[pa.RecordBatch]]
 

@@ -17,13 +17,13 @@ from snapshot._arrow.buffers import MAX_INT32
 from snapshot._arrow.lists import as_lists, as_tensors, row_of
 from snapshot._arrow.scalars import has_arrow_type, time_dtype
 from snapshot._arrow.widening import narrow, widen, wider_dtype
-from snapshot._model.check import check_column
 from snapshot._model.columns import Column, Group, Lists, even_offsets, expand_ranges, offsets_of
-from snapshot._model.dtypes import NUMBERS, Array, DType
-from snapshot._model.layout import Tensors, fit_shapes, pack_tensors, unpack_tensors
-from snapshot._model.mismatch import Mismatch
-from snapshot._model.numbers import convert
+from snapshot._model.columns.check import check_column
+from snapshot._model.columns.layout import Tensors, fit_shapes, pack_tensors, unpack_tensors
+from snapshot._model.columns.numbers import convert
 from snapshot._model.types import MAX_RANK, Field, ListOf, Node, Struct, with_nullable
+from snapshot._model.types.dtypes import NUMBERS, Array, DType
+from snapshot._model.types.mismatch import Mismatch
 
 
 @dataclass(frozen=True)

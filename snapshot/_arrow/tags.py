@@ -14,9 +14,9 @@ import pyarrow as pa
 from snapshot._arrow.lists import as_lists, row_of
 from snapshot._arrow.standins import has_nat, lift, stand_in
 from snapshot._model.columns import Column, Group, Lists, blank
-from snapshot._model.join import list_of
-from snapshot._model.mismatch import Mismatch
 from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, with_nullable
+from snapshot._model.types.join import list_of
+from snapshot._model.types.mismatch import Mismatch
 
 KEY = b"snapshot"
 # What the key holds in a schema's metadata, where the columns are not the members of a dict.

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 from snapshot._arrow.scalars import time_dtype
-from snapshot._model.dtypes import NUMBERS, Array, DType
-from snapshot._model.mismatch import Mismatch
-from snapshot._model.numbers import convert
+from snapshot._model.columns.numbers import convert
+from snapshot._model.types.dtypes import NUMBERS, Array, DType
+from snapshot._model.types.mismatch import Mismatch
 
 _QUIET_NAN = 0x7FC00000
 

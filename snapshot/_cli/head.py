@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import snapshot
-from snapshot._api.view import View
+from snapshot._api.read.view import View
 from snapshot._cli import options
 from snapshot._cli.json_values import to_json
 from snapshot._cli.output import (
@@ -20,10 +20,10 @@ from snapshot._cli.output import (
     print_table,
     table_width,
 )
+from snapshot._display.excerpts import field_values, first_records
+from snapshot._display.spelling import spell
+from snapshot._display.wording import format_path
 from snapshot._model.types import Node, leaves
-from snapshot._preview.excerpts import field_values, first_records
-from snapshot._preview.spelling import spell
-from snapshot._preview.wording import format_path
 
 MAX_FIELDS = 100
 MAX_JSON_ITEMS = 1 << 20

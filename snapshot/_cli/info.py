@@ -19,13 +19,13 @@ from snapshot._cli.output import (
     print_line,
     print_table,
 )
+from snapshot._display.spelling import spell_types
+from snapshot._display.wording import format_path, format_ratio
 from snapshot._formats import NATIVE
 from snapshot._formats.base import Sizes, Source
-from snapshot._formats.native.watch import read_so_far
+from snapshot._formats.native.read.unfinished import read_so_far
 from snapshot._jobs.cache import is_cache_root, list_entries
 from snapshot._model.types import Field, Node, leaves
-from snapshot._preview.spelling import spell_types
-from snapshot._preview.wording import format_path, format_ratio
 from snapshot._progress import progress_bar
 from snapshot._storage import Folder, locate
 from snapshot._text import shorten

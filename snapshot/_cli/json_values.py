@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from snapshot._display.excerpts import as_flat, first_items, is_string, num_items
+from snapshot._display.json_spelling import field_to_json, tensor_to_json
+from snapshot._display.spelling import string_start
 from snapshot._formats.base import FlatTensor
-from snapshot._model.dtypes import DType
 from snapshot._model.types import Field, ListOf, Node, Struct
-from snapshot._preview.excerpts import as_flat, first_items, is_string, num_items
-from snapshot._preview.json_spelling import field_to_json, tensor_to_json
-from snapshot._preview.spelling import string_start
+from snapshot._model.types.dtypes import DType
 
 # What is kept of a value that is too large to print.
 _START_ITEMS = 100

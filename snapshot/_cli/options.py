@@ -4,9 +4,9 @@ import csv
 
 import click
 
-from snapshot._api.snapshot import Snapshot
-from snapshot._model.mismatch import Path
+from snapshot._api.read.snapshot import Snapshot
 from snapshot._model.types import Node, Struct
+from snapshot._model.types.mismatch import Path
 
 position_option = click.option(
     "--drop-position/--keep-position",

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from snapshot._preview.wording import format_bytes, format_count, format_time
+from snapshot._display.wording import format_bytes, format_count, format_time
 from snapshot._text import escape
 
 __all__ = [

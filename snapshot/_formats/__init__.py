@@ -1,11 +1,11 @@
 """The formats, side by side. Each is imported only when a folder turns out to need it."""
 
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME, Sink, SinkOptions, Source
-from snapshot._formats.native import runs
-from snapshot._formats.native.manifest import decode_manifest, is_manifest
-from snapshot._formats.native.sink import JobSink
-from snapshot._formats.native.source import NativeSource
-from snapshot._formats.native.watch import read_so_far
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.read.source import NativeSource
+from snapshot._formats.native.read.unfinished import read_so_far
+from snapshot._formats.native.spec.manifest import decode_manifest, is_manifest
+from snapshot._formats.native.write.job_sink import JobSink
 from snapshot._model.types import Node
 from snapshot._storage import Folder
 from snapshot.errors import NotFoundError
@@ -27,11 +27,11 @@ def _read_metadata(folder: Folder) -> bytes | None:
 
 def _identify(folder: Folder, metadata: bytes | None) -> str | None:
     if metadata is not None:
-        return NATIVE if is_manifest(metadata) or runs.list_runs(folder) else TENSORFLOW
+        return NATIVE if is_manifest(metadata) or run_files.list_runs(folder) else TENSORFLOW
     found = folder.stat()
     if found is None or not found.is_folder:
         return None
-    if runs.list_runs(folder):
+    if run_files.list_runs(folder):
         return NATIVE
     # `Dataset.snapshot` keeps its metadata one level down.
     inner = (_read_metadata(folder.child(e.name)) for e in folder.entries() if e.is_folder)
@@ -77,11 +77,11 @@ def open_source(
     if allow_unfinalized:
         return NativeSource(folder, read_so_far(folder, threads), verify, threads)
     if metadata is None:
-        manifest = runs.read_committed(folder)
+        manifest = run_files.read_committed(folder)
     else:
         manifest = decode_manifest(metadata, folder.path_of(METADATA_NAME))
     if manifest is None or not manifest.finalized:
-        raise runs.unfinalized(folder)
+        raise run_files.unfinalized(folder)
     return NativeSource(folder, manifest, verify, threads)
 
 

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from snapshot._model import layout
-from snapshot._model.collect import collect
-from snapshot._model.columns import Column, size_bytes
-from snapshot._model.decode import to_values
-from snapshot._model.dtypes import Array
-from snapshot._model.mismatch import Path
-from snapshot._model.selection import Selection, project
+from snapshot._model.columns import Column, layout, size_bytes
+from snapshot._model.columns.collect import collect
+from snapshot._model.columns.selection import Selection, project
+from snapshot._model.python.decode import to_values
 from snapshot._model.types import Node
+from snapshot._model.types.dtypes import Array
+from snapshot._model.types.mismatch import Path
 
 METADATA_NAME = "snapshot.metadata"
 MAX_METADATA_BYTES = 256 << 20

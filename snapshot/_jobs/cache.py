@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from snapshot._api.feeds import check_records
-from snapshot._api.snapshot import Snapshot, open
-from snapshot._api.writer import Writer
+from snapshot._api.read.snapshot import Snapshot, open
+from snapshot._api.write.feeds import check_records
+from snapshot._api.write.writer import Writer
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
-from snapshot._formats.native import runs
-from snapshot._formats.native.manifest import read_manifest
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.spec.manifest import read_manifest
 from snapshot._jobs.fingerprint import fingerprint
 from snapshot._storage import Folder, Location, locate
 from snapshot._text import quote
@@ -158,12 +158,14 @@ def _own_files(entry: Folder) -> list[tuple[str, int]]:
     """Names and sizes, in an order of removal that never leaves what looks like lost data."""
     in_runs = [
         (f"{run_id}/{file.name}", file)
-        for run_id, files in runs.list_runs(entry).items()
-        for file in filter(runs.is_run_file, files)
+        for run_id, files in run_files.list_runs(entry).items()
+        for file in filter(run_files.is_run_file, files)
     ]
-    copies = [(name, file.size) for name, file in in_runs if runs.is_commit_file(file)]
-    top = [(file.name, file.size) for file in entry.entries() if runs.is_top_file(file)]
-    return copies + top + [(n, file.size) for n, file in in_runs if not runs.is_commit_file(file)]
+    copies = [(name, file.size) for name, file in in_runs if run_files.is_commit_file(file)]
+    top = [(file.name, file.size) for file in entry.entries() if run_files.is_top_file(file)]
+    return (
+        copies + top + [(n, file.size) for n, file in in_runs if not run_files.is_commit_file(file)]
+    )
 
 
 def _clear(entry: Folder) -> None:

@@ -7,7 +7,8 @@ from math import inf
 from typing import Any
 
 from snapshot._formats import TENSORFLOW, detect, no_snapshot
-from snapshot._formats.native import garbage, runs
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.repair import garbage
 from snapshot._jobs import cache
 from snapshot._storage import Location, locate
 from snapshot._text import quote
@@ -64,7 +65,7 @@ def gc(
         reason = "gc is for native snapshots: nothing tells whether TensorFlow is writing here"
         raise UnsupportedError(reason, file=folder.path)
     if kind is None and not all(
-        runs.is_top_file(entry) or runs.is_generated_run_id(entry.name)
+        run_files.is_top_file(entry) or run_files.is_generated_run_id(entry.name)
         for entry in folder.entries()
     ):
         raise no_snapshot(folder)

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from snapshot._api.feeds import check_records
 from snapshot._api.options import plain_attrs, text, whole_number
 from snapshot._api.schemas import schema_bounds
-from snapshot._api.writer import Writer
+from snapshot._api.write.feeds import check_records
+from snapshot._api.write.writer import Writer
 from snapshot._formats.base import DEFAULT_SHARD_BYTES, SinkOptions
-from snapshot._formats.native import assembly, runs
-from snapshot._formats.native.commit import check_destination
-from snapshot._formats.native.part import compresses
-from snapshot._formats.native.receipts import Part, PartSink, check_parts, check_run_name
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder.commit import check_destination
+from snapshot._formats.native.write import part_commit
+from snapshot._formats.native.write.part import Part, PartSink, check_parts, check_run_name
+from snapshot._formats.native.write.part_writer import compresses
 from snapshot._model.types import Node
 from snapshot._storage import Folder, Location, locate
 from snapshot._text import quote
@@ -55,7 +56,7 @@ def write_part(
     # The check lists the whole run, which each of many thousand parts should not do again.
     if index == 0 or folder.stat(run) is None:
         check_destination(folder, "create")
-    with runs.lock_run(folder, run), assembly.marked_unfinished(folder, run, index):
+    with run_files.lock_run(folder, run), part_commit.marked_unfinished(folder, run, index):
         sink = options.open_sink(folder, run, index)
         with options.open_writer(sink) as writer:
             writer._write_all(records)
@@ -96,19 +97,19 @@ def commit(
         raise ValueError("there are no parts to commit")
     if num_parts is not None:
         num_parts = whole_number("num_parts", num_parts, least=1)
-    ordered = assembly.in_order(receipts, num_parts)
+    ordered = part_commit.in_order(receipts, num_parts)
     options, threads = commit_options(mode, graph_hash, attrs), resolve_threads(threads)
     folder = locate(path, filesystem)
     check_destination(folder, mode)
     if folder.stat(ordered[0].run) is None:  # say so before creating anything at a wrong path
         check_parts(folder, ordered, verify=False, threads=1)
-    with runs.lock_run(folder, ordered[0].run):
+    with run_files.lock_run(folder, ordered[0].run):
         if num_parts is None:
-            assembly.check_none_follow(folder, ordered[-1])
-        assembly.check_fit(folder, ordered, options)  # before what may be hours of reading
+            part_commit.check_none_follow(folder, ordered[-1])
+        part_commit.check_fit(folder, ordered, options)  # before what may be hours of reading
         check_parts(folder, ordered, verify=verify, threads=threads)
-        with folder.lock(runs.WRITER_LOCK_NAME):
-            return assembly.commit_parts(folder, ordered, options).num_records
+        with folder.lock(run_files.WRITER_LOCK_NAME):
+            return part_commit.commit_parts(folder, ordered, options).num_records
 
 
 @dataclass(frozen=True)

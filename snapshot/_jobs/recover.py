@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from snapshot._api.writer import Writer
+from snapshot._api.write.writer import Writer
 from snapshot._formats import NATIVE, detect, no_snapshot
-from snapshot._formats.native import runs
-from snapshot._formats.native.lineage import History
-from snapshot._formats.native.salvage import Salvage
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.repair.run_history import RunHistory
+from snapshot._formats.native.repair.salvage import Salvage
 from snapshot._formats.report import Problem
-from snapshot._model import layout
-from snapshot._model.columns import Column
+from snapshot._model.columns import Column, layout
 from snapshot._model.types import Node
 from snapshot._progress import Progress, ignore_progress
 from snapshot._storage import Folder, Location, locate
@@ -67,7 +66,9 @@ def recover(
     options["threads"] = threads
     found = folder.stat()
     # Runs are looked for first, since the metadata may not even be readable.
-    if (found and found.is_folder and runs.list_runs(folder)) or (kind := detect(folder)) == NATIVE:
+    if (found and found.is_folder and run_files.list_runs(folder)) or (
+        kind := detect(folder)
+    ) == NATIVE:
         return _recover_native(folder, destination, run, progress, options)
     if kind is None:
         raise no_snapshot(folder)
@@ -85,7 +86,7 @@ def _check_apart(source: Folder, target: Folder) -> None:
 def _recover_native(
     source: Folder, target: Folder, run: str | None, progress: Progress, options: dict[str, Any]
 ) -> Recovery:
-    history = History(source)
+    history = RunHistory(source)
     run = history.choose(run)
     plan = history.plan(run)
     inherited: dict[str, Any] = {"attrs": {}, "graph_hash": ""}
@@ -126,7 +127,7 @@ def _recover_tensorflow(
 def _write(target: Folder, columns: Iterable[tuple[Node, Column]], options: dict[str, Any]) -> int:
     resume = options.pop("resume", False)
     # Under no key, the copy would pass for the finished work of a job run with resume=True.
-    key = f"recover-{runs.new_run_id()}" if options.get("format", NATIVE) == NATIVE else False
+    key = f"recover-{run_files.new_run_id()}" if options.get("format", NATIVE) == NATIVE else False
     writer = Writer(target, resume=resume or key, **options)
     if writer.num_resumed:  # the type is known, and a finished job refuses even an empty column
         columns = (step for step in columns if len(step[1]))

@@ -1,8 +1,7 @@
 """A look at the data, as HTML.
 
 `sampling` reads a bounded part of a snapshot, `images` and `distributions` sum up each field's
-sample, and `page` lays that out. `excerpts`, `spelling` and `wording` also serve the CLI, and
-`json_spelling` serves the CLI and `convert`.
+sample, and `page` lays that out.
 """
 
 from typing import TYPE_CHECKING

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from snapshot._display.excerpts import as_flat, is_string, num_items
+from snapshot._display.spelling import spell, spell_item
+from snapshot._display.wording import format_count, format_number
 from snapshot._formats.base import FlatTensor
-from snapshot._model.dtypes import Array, DType, dtype_of
 from snapshot._model.types import Field, ListOf, Node
-from snapshot._preview.excerpts import as_flat, is_string, num_items
-from snapshot._preview.spelling import spell, spell_item
-from snapshot._preview.wording import format_count, format_number
+from snapshot._model.types.dtypes import Array, DType, dtype_of
 
 MAX_BINS = 40
 _MAX_ITEMS = 1 << 18

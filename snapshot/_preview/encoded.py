@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapshot._model.dtypes import Array
+from snapshot._model.types.dtypes import Array
 
 _PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
 _PNG_COLOR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels

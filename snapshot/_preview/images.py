@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from snapshot._display.excerpts import as_flat, first_items, is_tensor, num_items
+from snapshot._display.wording import format_number
 from snapshot._formats.base import FlatTensor
-from snapshot._model.dtypes import Array
 from snapshot._model.types import Field, Node
+from snapshot._model.types.dtypes import Array
 from snapshot._preview import encoded
-from snapshot._preview.excerpts import as_flat, first_items, is_tensor, num_items
-from snapshot._preview.wording import format_number
 
 MAX_SIDE = 128
 _MIN_SIDE = 8

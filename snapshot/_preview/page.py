@@ -6,24 +6,24 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from snapshot._model.mismatch import Path
-from snapshot._model.selection import path_in_source
-from snapshot._model.types import Field
-from snapshot._preview import style
-from snapshot._preview.distributions import describe_values
-from snapshot._preview.figures import draw_distribution, draw_meter, draw_thumbnail, format_share
-from snapshot._preview.images import Gallery, holds_images, make_gallery
-from snapshot._preview.markup import Markup, join, tag
-from snapshot._preview.sampling import FieldSample, Sample, take_sample
-from snapshot._preview.spelling import extent, spell, spell_types
-from snapshot._preview.view import View
-from snapshot._preview.wording import (
+from snapshot._display.spelling import extent, spell, spell_types
+from snapshot._display.wording import (
     format_bytes,
     format_count,
     format_path,
     format_ratio,
     format_time,
 )
+from snapshot._model.columns.selection import path_in_source
+from snapshot._model.types import Field
+from snapshot._model.types.mismatch import Path
+from snapshot._preview import style
+from snapshot._preview.distributions import describe_values
+from snapshot._preview.figures import draw_distribution, draw_meter, draw_thumbnail, format_share
+from snapshot._preview.images import Gallery, holds_images, make_gallery
+from snapshot._preview.markup import Markup, join, tag
+from snapshot._preview.sampling import FieldSample, Sample, take_sample
+from snapshot._preview.view import View
 from snapshot._text import shorten
 
 # Even if escaping failed, the page could run nothing and fetch nothing.

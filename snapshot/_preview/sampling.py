@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._formats.base import Sizes
-from snapshot._model.columns import cut, size_bytes
-from snapshot._model.dtypes import Array
-from snapshot._model.mismatch import Path
-from snapshot._model.selection import path_in_source
-from snapshot._model.types import Node, leaves
-from snapshot._preview.excerpts import (
+from snapshot._display.excerpts import (
     field_values,
     first_records,
     is_string,
     is_tensor,
     open_value,
 )
+from snapshot._formats.base import Sizes
+from snapshot._model.columns import cut, size_bytes
+from snapshot._model.columns.selection import path_in_source
+from snapshot._model.types import Node, leaves
+from snapshot._model.types.dtypes import Array
+from snapshot._model.types.mismatch import Path
 from snapshot._preview.view import View
 
 MAX_RECORDS = 2048

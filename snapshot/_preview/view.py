@@ -5,10 +5,10 @@ from typing import Any, Protocol
 
 from snapshot._formats.base import Source
 from snapshot._model.columns import Column
-from snapshot._model.dtypes import Array
-from snapshot._model.mismatch import Path
-from snapshot._model.selection import Selection
+from snapshot._model.columns.selection import Selection
 from snapshot._model.types import Node
+from snapshot._model.types.dtypes import Array
+from snapshot._model.types.mismatch import Path
 
 
 class View(Protocol):

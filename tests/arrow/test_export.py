@@ -10,9 +10,9 @@ import snapshot
 from snapshot import Field, Ragged, Schema, Sparse
 from snapshot._arrow import Exporter, buffers, import_batch
 from snapshot._model.columns import Group, Lists
-from snapshot._model.dtypes import NUMBERS
-from snapshot._model.layout import Tensors, pack_tensors, unpack_tensors
+from snapshot._model.columns.layout import Tensors, pack_tensors, unpack_tensors
 from snapshot._model.types import ArrowOrigin, Struct
+from snapshot._model.types.dtypes import NUMBERS
 from snapshot.errors import CorruptError, LimitError
 from tests.arrow.support import stored, table_of, through_parquet
 from tests.support import assert_same

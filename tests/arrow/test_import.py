@@ -8,7 +8,7 @@ import pytest
 import snapshot
 from snapshot import Field, Schema
 from snapshot._arrow import Exporter, import_batch, open_stream, origins, sources
-from snapshot._model.tabular import is_tabular
+from snapshot._model.python.tabular import is_tabular
 from snapshot.errors import LimitError, SchemaError
 from tests.arrow.support import stored, table_of, through_ipc_file, through_parquet
 from tests.support import assert_same

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from snapshot import Field, Ragged, Schema, Sparse
-from snapshot._model.dtypes import NUMBERS, dtype_of
+from snapshot._model.types.dtypes import NUMBERS, dtype_of
 from tests.arrow.support import stored, table_of, through_parquet
 from tests.support import assert_same
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from snapshot._arrow import Exporter, import_batch, import_schema
-from snapshot._model.check import check_column
-from snapshot._model.join import join
+from snapshot._model.columns.check import check_column
+from snapshot._model.types.join import join
 from tests.arrow.support import stored, table_of
 
 TEXTS = ["", "a", "né", "日本語", "nul\0", "longer than an inline view"]

@@ -14,8 +14,9 @@ import numpy as np
 
 import snapshot
 from snapshot._formats.base import SinkOptions
-from snapshot._formats.native import assembly, runs
-from snapshot._formats.native.receipts import check_parts
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.write import part_commit
+from snapshot._formats.native.write.part import check_parts
 from snapshot._jobs.build.target import new_build_run
 from snapshot._storage import locate
 
@@ -45,7 +46,7 @@ def link_parts(path, real, shard_file):
     (path / real.run).mkdir(parents=True)
     [entry] = real._work.shards
     for index in range(-(-TOTAL_BYTES // (entry.size_bytes * SHARDS_PER_PART))):
-        names = [runs.shard_name(n, index, "0" * 16) for n in range(SHARDS_PER_PART)]
+        names = [run_files.shard_name(n, index, "0" * 16) for n in range(SHARDS_PER_PART)]
         shards = tuple(entry._replace(name=f"{real.run}/{name}") for name in names)
         for shard in shards:
             (path / shard.name).symlink_to(shard_file)
@@ -69,7 +70,7 @@ def main(folder):
     texts = list(link_parts(large, real, small / entry.name))
     print(f"receipts: {len(texts):,} of {len(texts[-1]):,} bytes")
     parts = timed("load the receipts", lambda: list(map(snapshot.Part.from_text, texts)))
-    work = timed("publish", lambda: assembly.commit_parts(locate(large), parts, SinkOptions()))
+    work = timed("publish", lambda: part_commit.commit_parts(locate(large), parts, SinkOptions()))
     print(f"snapshot: {len(work.shards):,} shards, {work.num_records:,} records")
     print(f"metadata: {(large / 'snapshot.metadata').stat().st_size:,} bytes")
     snap = timed("open", lambda: snapshot.open(large, threads=1))

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import snapshot
-from snapshot._jobs.convert.text import csv_table, decoding
+from snapshot._convert.text import csv_table, decoding
 
 
 @pytest.fixture

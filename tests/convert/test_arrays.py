@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import snapshot
-from snapshot._jobs.convert.readers import arrays, npy
+from snapshot._convert.readers import arrays, npy
 from snapshot.errors import CorruptError, SchemaError, UnsupportedError
 from tests.support import assert_same
 

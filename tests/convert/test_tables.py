@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import snapshot
-from snapshot._jobs.convert.writers import ipc
+from snapshot._convert.writers import ipc
 from snapshot.errors import CorruptError, SchemaError, UnsupportedError
 from tests.support import assert_same
 

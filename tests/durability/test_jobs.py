@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import snapshot
-from snapshot._api import writer as writer_module
+from snapshot._api.write import writer as writer_module
 from snapshot._storage.local import LocalFolder
 from snapshot.errors import CorruptError, ExistsError, LockedError, SchemaError, UnfinalizedError
 from tests.durability.jobs import (

@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 )
 
 import snapshot
-from snapshot._formats.native.runs import read_committed
+from snapshot._formats.native.folder.run_files import read_committed
 from snapshot._storage import locate
 from snapshot.errors import ExistsError, LockedError, NotFoundError, StorageError
 from tests.durability.disk import Disk

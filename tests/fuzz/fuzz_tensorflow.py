@@ -20,7 +20,7 @@ import atheris
 with atheris.instrument_imports(include=["snapshot"], exclude=["snapshot._proto"]):
     import snapshot
     from snapshot._formats import tensorflow
-    from snapshot._formats.tensorflow.checksums import checksum
+    from snapshot._formats.tensorflow.spec.checksums import checksum
     from snapshot._storage import locate
 
 ARCHIVE = Path(__file__).parents[1] / "data" / "tensorflow" / "corpus-2.22.tar.gz"

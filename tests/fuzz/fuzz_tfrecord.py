@@ -19,10 +19,10 @@ import atheris
 with atheris.instrument_imports(include=["snapshot"], exclude=["snapshot._proto"]):
     from snapshot import Field, SnapshotError
     from snapshot._formats.tensorflow import is_tfrecord, read_examples
-    from snapshot._formats.tensorflow.checksums import checksum
-    from snapshot._model.check import check_column
-    from snapshot._model.decode import to_values
-    from snapshot._model.schema import root_of
+    from snapshot._formats.tensorflow.spec.checksums import checksum
+    from snapshot._model.columns.check import check_column
+    from snapshot._model.python.decode import to_values
+    from snapshot._model.types.schema import root_of
     from snapshot._progress import ignore_progress
     from snapshot._proto.example_pb2 import SequenceExample
     from snapshot._storage import locate

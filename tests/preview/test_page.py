@@ -9,7 +9,7 @@ import pytest
 
 import snapshot
 from snapshot import Ragged, Schema
-from snapshot._formats.tensorflow.source import _TensorFlowSource
+from snapshot._formats.tensorflow.read.source import _TensorFlowSource
 from snapshot._preview import render_fragment, render_page, sampling
 from tests.generate import record_type
 

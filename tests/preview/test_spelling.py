@@ -3,8 +3,8 @@ import pytest
 
 import snapshot
 from snapshot import Ragged, Sparse
-from snapshot._preview.spelling import spell
-from snapshot._preview.wording import format_bytes
+from snapshot._display.spelling import spell
+from snapshot._display.wording import format_bytes
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import snapshot
-from snapshot._formats.native.assembly import remove_losers
+from snapshot._formats.native.write.part_commit import remove_losers
 from snapshot.errors import (
     CorruptError,
     ExistsError,

@@ -4,8 +4,8 @@ import tarfile
 
 import pytest
 
-from snapshot._formats.tensorflow import bulk, shards
-from snapshot._formats.tensorflow.wire import Irregular
+from snapshot._formats.tensorflow.read import bulk, shards
+from snapshot._formats.tensorflow.spec.wire import Irregular
 from tests.tensorflow.corpus import ARCHIVES, check_case
 
 

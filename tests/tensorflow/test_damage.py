@@ -11,7 +11,7 @@ import pytest
 import snapshot
 from snapshot import Problem, errors
 from snapshot._formats import tensorflow
-from snapshot._model.decode import to_values
+from snapshot._model.python.decode import to_values
 from snapshot._proto.tensor_pb2 import DT_FLOAT, DT_INT64, DT_STRING, DT_VARIANT
 from snapshot._storage import locate
 from tests.tensorflow.build import (

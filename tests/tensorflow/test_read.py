@@ -9,7 +9,7 @@ import pytest
 
 import snapshot
 from snapshot import Field, Schema, errors
-from snapshot._formats.tensorflow import interleave, shards
+from snapshot._formats.tensorflow.read import interleave, shards
 from snapshot._proto.tensor_pb2 import DT_FLOAT, DT_INT32, DT_INT64, DT_STRING, DT_UINT8, DT_VARIANT
 from tests.support import assert_same, contents
 from tests.tensorflow.build import (

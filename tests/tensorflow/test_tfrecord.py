@@ -3,9 +3,9 @@ import pytest
 
 from snapshot import Field, Schema, errors
 from snapshot._formats.tensorflow import examples, is_tfrecord, read_examples
-from snapshot._model.check import check_column
-from snapshot._model.decode import to_values
-from snapshot._model.schema import root_of
+from snapshot._model.columns.check import check_column
+from snapshot._model.python.decode import to_values
+from snapshot._model.types.schema import root_of
 from snapshot._progress import ignore_progress
 from snapshot._proto.example_pb2 import SequenceExample
 from snapshot._storage import locate

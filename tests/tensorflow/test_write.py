@@ -10,7 +10,7 @@ import pytest
 
 import snapshot
 from snapshot import Field, Ragged, errors
-from snapshot._formats.tensorflow import encoder
+from snapshot._formats.tensorflow.write import encoder
 from tests.storage.fake_store import FakeStore
 from tests.support import assert_same, contents
 from tests.tensorflow.build import data_files, integers

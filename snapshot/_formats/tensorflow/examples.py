@@ -10,22 +10,21 @@ from typing import Any, TypeAlias
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from snapshot._formats.tensorflow.frames import (
+from snapshot._formats.tensorflow.spec.element_spec import NONE
+from snapshot._formats.tensorflow.spec.record_cutter import (
     HEAD_BYTES,
     FrameReader,
     Framing,
     starts_with_checked_length,
     tfrecord_codec,
 )
-from snapshot._formats.tensorflow.spec import NONE
-from snapshot._formats.tensorflow.streams import Stream, open_stream
-from snapshot._model import layout
-from snapshot._model.columns import Column, Lists, blank, group, offsets_of
-from snapshot._model.conform import conform
-from snapshot._model.dtypes import Array
-from snapshot._model.mismatch import Mismatch, describe_path, within
-from snapshot._model.strings import pack_strings
+from snapshot._formats.tensorflow.spec.streams import Stream, open_stream
+from snapshot._model.columns import Column, Lists, blank, group, layout, offsets_of
+from snapshot._model.columns.conform import conform
+from snapshot._model.columns.strings import pack_strings
 from snapshot._model.types import MAX_NODES, Field, ListOf, Node, Struct, Unknown, with_nullable
+from snapshot._model.types.dtypes import Array
+from snapshot._model.types.mismatch import Mismatch, describe_path, within
 from snapshot._progress import Progress
 from snapshot._proto.example_pb2 import Feature, SequenceExample
 from snapshot._storage import Folder

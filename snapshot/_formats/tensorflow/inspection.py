@@ -5,18 +5,18 @@ from dataclasses import replace
 
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.report import Problem, Report
-from snapshot._formats.tensorflow import naming, positions
-from snapshot._formats.tensorflow.blocks import BLOCK_BYTES, Block
-from snapshot._formats.tensorflow.decoder import Decoder, undecodable
-from snapshot._formats.tensorflow.interleave import interleave
-from snapshot._formats.tensorflow.layouts import Kind, Layout, Shard, find_layout
-from snapshot._formats.tensorflow.records import RecordFile
-from snapshot._formats.tensorflow.shards import check_file_count, check_shard_counts, share_out
-from snapshot._formats.tensorflow.streams import Codec
+from snapshot._formats.tensorflow.folder_layout import FolderLayout, Kind, Shard, find_layout
+from snapshot._formats.tensorflow.read import naming, positions
+from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, Block
+from snapshot._formats.tensorflow.read.decoder import Decoder, undecodable
+from snapshot._formats.tensorflow.read.interleave import interleave
+from snapshot._formats.tensorflow.read.records import RecordFile
+from snapshot._formats.tensorflow.read.shards import check_file_count, check_shard_counts, share_out
+from snapshot._formats.tensorflow.spec.streams import Codec
 from snapshot._model.columns import Column
-from snapshot._model.mismatch import describe_path
-from snapshot._model.selection import select
+from snapshot._model.columns.selection import select
 from snapshot._model.types import Node, leaves
+from snapshot._model.types.mismatch import describe_path
 from snapshot._progress import Progress
 from snapshot._storage import Folder
 from snapshot.errors import NotFoundError, SnapshotError, UnsupportedError
@@ -59,7 +59,7 @@ def salvage(folder: Folder, *, threads: int) -> tuple[Node, Iterator[Column | Pr
 
 
 class _Walk:
-    def __init__(self, layout: Layout, window: int, *, is_salvage: bool) -> None:
+    def __init__(self, layout: FolderLayout, window: int, *, is_salvage: bool) -> None:
         self.layout = layout
         self.is_salvage = is_salvage
         self.problems = list(layout.problems)

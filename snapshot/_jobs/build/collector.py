@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from snapshot._formats.native import assembly, runs
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.write import part_commit
 from snapshot._jobs.build.state import JOB_NAME, JobState
 from snapshot._jobs.build.target import BUILD_RUN
 from snapshot._storage import Entry, Folder, locate
@@ -58,7 +59,7 @@ class Collector:
 
     def _is_stale(self, place: Folder) -> bool:
         entries = place.entries()
-        if any(map(runs.is_commit_file, entries)):
+        if any(map(run_files.is_commit_file, entries)):
             return False
         times = [entry.modified for entry in entries or filter(None, [place.stat()])]
         return bool(times) and time.time() - max(times) >= self._timeout
@@ -69,8 +70,8 @@ def _is_named(entry: Entry, pattern: re.Pattern[str]) -> bool:
 
 
 def _discard(folder: Folder, run: str) -> None:
-    with folder.child(run).lock(runs.RUN_LOCK_NAME):
-        assembly.discard_run(folder, run)
+    with folder.child(run).lock(run_files.RUN_LOCK_NAME):
+        part_commit.discard_run(folder, run)
 
 
 @contextmanager

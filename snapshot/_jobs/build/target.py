@@ -6,9 +6,10 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from snapshot._formats.base import SinkOptions
-from snapshot._formats.native import assembly, runs
-from snapshot._formats.native.commit import already_exists, check_destination, read_base
-from snapshot._formats.native.receipts import Part
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder.commit import already_exists, check_destination, read_base
+from snapshot._formats.native.write import part_commit
+from snapshot._formats.native.write.part import Part
 from snapshot._jobs.build.task import Destination
 from snapshot._jobs.parts import PartOptions
 from snapshot._storage import Folder
@@ -19,7 +20,7 @@ BUILD_RUN = re.compile(r"build-[0-9]{8}T[0-9]{6}-[0-9a-f]{8}")
 
 
 def new_build_run() -> str:
-    return f"build-{runs.new_run_id()}"
+    return f"build-{run_files.new_run_id()}"
 
 
 class Target:
@@ -35,15 +36,15 @@ class Target:
         self._keep = keep
         with ExitStack() as held:
             if folder.stat() is None:
-                held.callback(runs.remove_if_empty, folder)
+                held.callback(run_files.remove_if_empty, folder)
             folder.make()
-            held.enter_context(folder.lock(runs.WRITER_LOCK_NAME))
+            held.enter_context(folder.lock(run_files.WRITER_LOCK_NAME))
             self._base = read_base(folder, options.mode)
             self._held = held.pop_all()
 
     def count_committed(self, run: str) -> int | None:
         """The run's number of records, if a driver committed it and died before it could say so."""
-        shards = assembly.shards_of_run(self._base, run)
+        shards = part_commit.shards_of_run(self._base, run)
         return None if shards is None else sum(shard.num_records for shard in shards)
 
     def start(self, run: str, options: PartOptions, *, verify: bool) -> Destination:
@@ -51,14 +52,14 @@ class Target:
         if base is not None and mode == "create":
             raise already_exists(self._folder)
         self._held.callback(self._discard, run)
-        self._held.enter_context(runs.lock_run(self._folder, run))
+        self._held.enter_context(run_files.lock_run(self._folder, run))
         existing = base.root if base is not None and mode == "append" else None
         return Destination(self._folder, run, options, existing, verify)
 
     def commit(self, parts: Sequence[Part]) -> int:
         self._keep = True  # a commit that raises may still take effect
-        work = assembly.commit_parts(self._folder, parts, self._options)
-        assembly.remove_losers(self._folder, work)
+        work = part_commit.commit_parts(self._folder, parts, self._options)
+        part_commit.remove_losers(self._folder, work)
         return work.num_records
 
     def __enter__(self) -> Self:
@@ -70,4 +71,4 @@ class Target:
     def _discard(self, run: str) -> None:
         if not self._keep:
             with suppress(SnapshotError):  # the error that brought us here matters more
-                assembly.discard_run(self._folder, run)
+                part_commit.discard_run(self._folder, run)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import cloudpickle
 
-from snapshot._api.feeds import check_records
-from snapshot._api.writer import Writer
-from snapshot._formats.native.receipts import Part, check_parts
+from snapshot._api.write.feeds import check_records
+from snapshot._api.write.writer import Writer
+from snapshot._formats.native.write.part import Part, check_parts
 from snapshot._jobs.parts import PartOptions
 from snapshot._model.types import Node
 from snapshot._storage import Folder

@@ -1,0 +1,1 @@
+"""`Snapshot`: indexing, batching and shuffling, written once for every source."""

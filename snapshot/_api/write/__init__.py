@@ -1,0 +1,1 @@
+"""`Writer`: from whatever a caller hands over to batches for a sink."""

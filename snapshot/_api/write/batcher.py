@@ -1,0 +1,190 @@
+"""Gathering a caller's records and columns into batches of one type for a sink."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from snapshot._api.write.feeds import arrow_column
+from snapshot._formats.base import Sink
+from snapshot._model import columns
+from snapshot._model.columns import Column, layout
+from snapshot._model.columns.conform import conform
+from snapshot._model.python.encode import BORROWED_BYTES
+from snapshot._model.python.intake import Intake
+from snapshot._model.types import Node
+from snapshot._model.types.dtypes import Array
+from snapshot._model.types.mismatch import Mismatch
+
+DEFAULT_BATCH_BYTES = 4 << 20
+
+_MAX_BATCH_RECORDS = 1 << 20
+_MAX_PIECES = 4096
+# Each array in a batch has a fixed cost, so records with many fields get larger batches.
+_MIN_ARRAY_BYTES = 4 << 10
+_MAX_WIDE_BATCH_BYTES = 16 << 20
+# Shorter columns are copied, so that the caller need not wait while they are compressed.
+_MIN_BORROWED_BATCHES = 4
+
+
+class Batcher:
+    """A refusal changes nothing. Any other failure sets `is_broken`, which is final."""
+
+    def __init__(self, sink: Sink, node: Node, bound: Node | None, batch_bytes: int | None) -> None:
+        self._sink = sink
+        self._intake = Intake(node, bound)
+        self._context = self._intake.context
+        self._asked_batch_bytes = batch_bytes
+        self._cells: list[Any] = []
+        self._pieces: list[tuple[Node, Column]] = []
+        self._piece_bytes = self._piece_records = 0
+        self._num_in_columns = sink.num_resumed
+        self.is_broken = False
+        self._size_batches()
+
+    @property
+    def node(self) -> Node:
+        return self._intake.node
+
+    @property
+    def num_records(self) -> int:
+        return self._num_in_columns + len(self._cells)
+
+    def add_record(self, record: Any) -> None:
+        context = self._context
+        before = context.size_bytes
+        try:
+            cell = self._encode(record)
+        except Mismatch:
+            self._widen_for(record)
+            before = context.size_bytes = 0
+            cell = self._encode(record)
+        if context.size_bytes < self._cell_limit:
+            self._cells.append(cell)
+            return
+        borrows = context.size_bytes - before >= BORROWED_BYTES
+        with self._changing():
+            if borrows:  # so it must be stored now, and alone, which saves joining it to others
+                self.flush()
+            self._cells.append(cell)
+            self._assemble_cells()
+            if borrows:
+                self.flush()
+                self._sink.drain()
+
+    def _widen_for(self, record: Any) -> None:
+        try:
+            node = self._intake.widened_for(record)
+        except Mismatch as mismatch:
+            mismatch.row = 0
+            raise mismatch.to_error(self.num_records) from None
+        self._sink.check(node)
+        with self._changing():
+            self._adopt(node)
+
+    def read_columns(self, batch: Any) -> tuple[Node, Column]:
+        return self._intake.read_columns(batch, arrow_column)
+
+    def add_columns(self, batches: Sequence[tuple[Node, Column]], *, stays: bool = False) -> None:
+        """Add all of them or none. With `stays`, they are not changed before the next `drain`."""
+        node = self._admit(batches)
+        total_bytes = sum(columns.size_bytes(column) for _, column in batches)
+        with self._changing():
+            self._adopt(node)
+            borrows = stays or total_bytes >= _MIN_BORROWED_BATCHES * self._batch_bytes
+            for found, column in batches:
+                for piece in self._cut(column):
+                    piece = conform(columns.map_arrays(_contiguous, piece), found, node)
+                    is_batch = 2 * columns.size_bytes(piece) >= self._batch_bytes
+                    if is_batch:
+                        self.flush()
+                    if not (is_batch and borrows):
+                        piece = columns.map_arrays(np.array, piece)
+                    self._add_piece(piece)
+                    if is_batch:
+                        self.flush()
+            if borrows and not stays:
+                self._sink.drain()
+
+    def _admit(self, batches: Sequence[tuple[Node, Column]]) -> Node:
+        """The type that holds the batches too, once all their values are known to fit it."""
+        node, first_record = self.node, self.num_records
+        try:
+            for found, column in batches:
+                node = self._intake.joined(node, found)
+                if self._intake.bound is not None and found != node:
+                    for piece in self._cut(column):
+                        conform(columns.map_arrays(_contiguous, piece), found, node)
+                        first_record += len(piece)
+                else:
+                    first_record += len(column)
+        except Mismatch as mismatch:
+            raise mismatch.to_error(first_record) from None
+        self._sink.check(node)
+        return node
+
+    def flush(self) -> None:
+        """Hand everything added so far to the sink."""
+        with self._changing():
+            self._assemble_cells()
+            self._emit()
+
+    def checkpoint(self) -> None:
+        with self._changing():
+            self.flush()
+            self._sink.checkpoint(self.node)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.is_broken = True
+            raise
+
+    def _adopt(self, node: Node) -> None:
+        self._assemble_cells()
+        if node != self.node:
+            self._intake.adopt(node)
+            self._size_batches()
+        self._intake.node = node  # equal types may still differ in their Arrow origins
+
+    def _size_batches(self) -> None:
+        self._encode = self._intake.encoder.encode
+        num_arrays = sum(1 for _ in columns.arrays(layout.empty(self.node)))
+        wide_bytes = min(num_arrays * _MIN_ARRAY_BYTES, _MAX_WIDE_BATCH_BYTES)
+        self._batch_bytes = self._asked_batch_bytes or max(DEFAULT_BATCH_BYTES, wide_bytes)
+        self._cell_limit = min(self._batch_bytes, BORROWED_BYTES)
+
+    def _cut(self, column: Column) -> Iterator[Column]:
+        return columns.cut(column, self._batch_bytes, _MAX_BATCH_RECORDS)
+
+    def _assemble_cells(self) -> None:
+        cells, self._cells = self._cells, []
+        self._context.size_bytes = 0
+        if cells:
+            self._add_piece(self._intake.encoder.assemble(cells))
+
+    def _add_piece(self, piece: Column) -> None:
+        self._pieces.append((self.node, piece))
+        self._piece_bytes += columns.size_bytes(piece)
+        self._piece_records += len(piece)
+        self._num_in_columns += len(piece)
+        is_full = 4 * self._piece_bytes >= 3 * self._batch_bytes
+        if is_full or self._piece_records >= _MAX_BATCH_RECORDS or len(self._pieces) >= _MAX_PIECES:
+            self._emit()
+
+    def _emit(self) -> None:
+        pieces, self._pieces = self._pieces, []
+        self._piece_bytes = self._piece_records = 0
+        if pieces:
+            conformed = [conform(piece, node, self.node) for node, piece in pieces]
+            self._sink.write(self.node, columns.concat(conformed))
+
+
+def _contiguous(array: Array) -> Array:
+    """In C order and this machine's byte order; a copy only if it was not."""
+    return np.ascontiguousarray(
+        array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None
+    )

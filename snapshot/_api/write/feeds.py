@@ -1,0 +1,66 @@
+"""Telling what kind of data a caller has handed over, and reading the tabular kinds as columns."""
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from snapshot._model.columns import concat, layout, map_arrays
+from snapshot._model.columns.conform import conform
+from snapshot._model.python.intake import Typed
+from snapshot._model.python.tabular import is_instance, is_tabular
+from snapshot._model.types.join import join
+from snapshot._model.types.mismatch import Mismatch
+
+
+def check_records(records: Any) -> None:
+    """Refuse what `write` would misread."""
+    is_iterable = isinstance(records, Iterable) or hasattr(records, "__getitem__")
+    if isinstance(records, str | bytes) or not (is_iterable or is_tabular(records)):
+        raise TypeError(f"expected records, columns or a table, not {type(records).__name__}")
+    if isinstance(records, tuple) and all(isinstance(r, np.ndarray) and r.ndim for r in records):
+        lengths, shapes = {len(array) for array in records}, {array.shape for array in records}
+        if len(lengths) == 1 and len(shapes) > 1:
+            raise TypeError(
+                "this tuple could be records or columns; pass records as a list, and columns "
+                "as a dict or as zip(*columns)"
+            )
+
+
+def is_in_memory(data: Any) -> bool:
+    """Whether a table is all there already. A stream may reuse its buffers from batch to batch."""
+    classes = ("pyarrow.Table", "pyarrow.RecordBatch", "pandas.DataFrame", "polars.DataFrame")
+    return any(is_instance(data, name) for name in classes)
+
+
+def arrow_columns(data: Any) -> Iterator[Typed]:
+    """At least one column, so that the type is known. A `Mismatch` counts rows from the first."""
+    from snapshot import _arrow
+
+    num_records, is_empty = 0, True
+    try:
+        schema, batches = _arrow.open_stream(data)
+        for batch in batches:
+            yield _arrow.import_batch(batch)
+            num_records, is_empty = num_records + len(batch), False
+        if is_empty:
+            node, _ = _arrow.import_schema(schema)
+            yield node, layout.empty(node)
+    except Mismatch as mismatch:
+        mismatch.row = num_records + (mismatch.row or 0)
+        raise
+
+
+def held_arrow_columns(data: Any) -> list[Typed]:
+    """All of `arrow_columns`, copied where they might not last."""
+    if is_in_memory(data):
+        return list(arrow_columns(data))
+    return [(node, map_arrays(np.array, column)) for node, column in arrow_columns(data)]
+
+
+def arrow_column(data: Any) -> Typed:
+    """An Arrow array or a series as one column. Through numpy, nulls would turn it into floats."""
+    pieces = held_arrow_columns(data)
+    joined = reduce(join, [node for node, _ in pieces])
+    return joined, concat([conform(column, node, joined) for node, column in pieces])

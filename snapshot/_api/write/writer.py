@@ -1,0 +1,292 @@
+"""Writing snapshots."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
+from time import monotonic
+from types import TracebackType
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from snapshot._api.options import plain_attrs, text, whole_number
+from snapshot._api.read.batching import hand_over
+from snapshot._api.read.snapshot import Snapshot
+from snapshot._api.schemas import schema_bounds
+from snapshot._api.write import feeds
+from snapshot._api.write.batcher import Batcher
+from snapshot._formats import open_sink
+from snapshot._formats.base import DEFAULT_SHARD_BYTES, Sink, SinkOptions
+from snapshot._model.columns import Column, rows
+from snapshot._model.python.tabular import is_table, is_tabular
+from snapshot._model.types import Node, Unknown
+from snapshot._model.types.join import join
+from snapshot._model.types.mismatch import Mismatch
+from snapshot._model.types.schema import Schema
+from snapshot._storage import Location, locate
+from snapshot._text import quote
+from snapshot._threads import resolve_threads
+from snapshot.errors import ExistsError, SnapshotError
+
+
+class Writer:
+    """Writes a snapshot. Leaving the `with` block finalizes it; an exception never does.
+
+    Threads may share a writer; their calls take turns.
+
+    Args:
+        path: The snapshot's folder, or a URL.
+        mode: "create" refuses an existing snapshot, "append" adds to it, "overwrite" replaces it.
+        format: "snapshot", or "tensorflow" for a folder that `tf.data.Dataset.load` reads.
+        compression: "zstd" (the default) or "none"; for TensorFlow "none", "gzip" or "snappy".
+        resume: True, or a key naming the job, to continue it if it was interrupted. Skip the
+            first `num_resumed` records: all of them, if the job has already finalized. True is
+            the job that created the snapshot without a key; append and overwrite need one.
+        schema: A `Schema` or an Arrow schema to enforce. Without one, it is inferred.
+        graph_hash: A fingerprint of whatever made the records.
+        attrs: A JSON-serializable dict, stored with the snapshot.
+        version: The record format for TensorFlow: 2 (the default) or 1.
+        max_batch_bytes: The size of a batch before compression; a few MiB by default.
+        max_shard_bytes: The stored size at which a new shard starts.
+        threads: How many threads compress. By default one for each core, up to 8.
+        filesystem: The `pyarrow.fs` file system that `path` is in.
+    """
+
+    def __init__(
+        self,
+        path: Location,
+        *,
+        mode: Literal["create", "append", "overwrite"] = "create",
+        format: Literal["snapshot", "tensorflow"] = "snapshot",
+        compression: str = "auto",
+        resume: bool | str = False,
+        schema: Any = None,
+        graph_hash: str = "",
+        attrs: Mapping[str, Any] | None = None,
+        version: int | None = None,
+        max_batch_bytes: int | None = None,
+        max_shard_bytes: int = DEFAULT_SHARD_BYTES,
+        threads: int | None = None,
+        filesystem: Any = None,
+    ) -> None:
+        if not isinstance(resume, bool | str) or resume == "":
+            raise ValueError(f"resume is True, False or a key naming the job, not {quote(resume)}")
+        options = SinkOptions(
+            mode,
+            text("compression", compression),
+            version,
+            resume,
+            text("graph_hash", graph_hash),
+            plain_attrs(attrs),
+            resolve_threads(threads),
+            whole_number("max_shard_bytes", max_shard_bytes, least=1),
+        )
+        if max_batch_bytes is not None:
+            max_batch_bytes = whole_number("max_batch_bytes", max_batch_bytes, least=1)
+        bounds = schema_bounds(schema)
+        self._start(open_sink(locate(path, filesystem), format, options), bounds, max_batch_bytes)
+
+    def _start(
+        self, sink: Sink, bounds: tuple[Node, Node] | None, max_batch_bytes: int | None
+    ) -> None:
+        self._sink = sink
+        try:
+            node, bound = _starting_type(sink.existing or Unknown(), bounds)
+            sink.check(node)
+        except BaseException:
+            sink.discard()
+            raise
+        self._lock = threading.RLock()
+        self._batcher = Batcher(sink, node, bound, max_batch_bytes)
+        self._is_open = True
+        self._schedule_checkpoint()
+
+    @classmethod
+    def _on(cls, sink: Sink, schema: Any = None, max_batch_bytes: int | None = None) -> Self:
+        """A writer for a sink that is already open."""
+        writer = cls.__new__(cls)
+        writer._start(sink, schema_bounds(schema), max_batch_bytes)
+        return writer
+
+    @property
+    def num_resumed(self) -> int:
+        """How many records this job had written before; the caller skips that many."""
+        return self._sink.num_resumed
+
+    @property
+    def num_records(self) -> int:
+        """How many records this job has written, the resumed ones included."""
+        return self._batcher.num_records
+
+    @property
+    def schema(self) -> Schema:
+        """The type of the records so far."""
+        return Schema(self._batcher.node)
+
+    def write(self, record: Any) -> None:
+        """Add one record. If it is refused, nothing of it stays and the writer can go on."""
+        with self._lock:
+            if monotonic() >= self._attention_due or self._batcher.is_broken:
+                self._attend()
+            self._batcher.add_record(record)
+
+    def write_batch(self, columns: Any) -> None:
+        """Add many records, all or none: columns as `take` returns them, or an Arrow table."""
+        with self._lock:
+            self._attend()
+            with self._naming_records(self.num_records):
+                if is_tabular(columns):
+                    batches = feeds.held_arrow_columns(columns)
+                else:
+                    batches = [self._batcher.read_columns(columns)]
+            self._batcher.add_columns(batches)
+
+    def checkpoint(self) -> None:
+        """Make everything written so far survive a kill or a power cut."""
+        with self._lock:
+            self._check_open()
+            if not self._sink.is_done:
+                self._batcher.checkpoint()
+                self._schedule_checkpoint()
+
+    def finalize(self) -> None:
+        """Publish the snapshot, in one durable step."""
+        with self._lock:
+            try:
+                self._check_open()
+                if not self._sink.is_done:
+                    self._batcher.flush()
+                    self._sink.finalize(self._batcher.node)
+            finally:
+                self._close()
+
+    def abort(self) -> None:
+        """Stop without publishing anything. The records so far are kept for `resume=`."""
+        with self._lock:
+            try:
+                if self._is_open and self._sink.checkpoint_seconds is not None:
+                    with suppress(SnapshotError):
+                        self.checkpoint()
+            finally:
+                self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if kind is not None:
+            self.abort()
+        elif self._is_open:
+            self.finalize()
+
+    def _discard(self) -> None:
+        """Stop, and keep nothing for `resume=`. Never raises; leaves a finalized snapshot alone."""
+        self._is_open, self._attention_due = False, 0.0
+        self._sink.discard()
+
+    def _close(self) -> None:
+        self._is_open, self._attention_due = False, 0.0
+        self._sink.abandon()
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise ValueError("the writer is closed")
+        if self._batcher.is_broken:
+            self._sink.abandon()
+            raise SnapshotError("an earlier write failed; continue in a new Writer with resume=")
+
+    def _schedule_checkpoint(self) -> None:
+        interval = self._sink.checkpoint_seconds or float("inf")
+        self._attention_due = 0.0 if self._sink.is_done else monotonic() + interval
+
+    def _attend(self) -> None:
+        """All that must happen before a write, so that `write` checks just one deadline."""
+        self._check_open()
+        if self._sink.is_done:
+            reason = f"this job has already finalized, with {self.num_resumed} records"
+            raise ExistsError(f"{reason}; skip num_resumed records, or give it another key")
+        if monotonic() >= self._attention_due:
+            self.checkpoint()
+
+    @staticmethod
+    @contextmanager
+    def _naming_records(first_record: int) -> Iterator[None]:
+        try:
+            yield
+        except Mismatch as mismatch:
+            raise mismatch.to_error(first_record) from None
+
+    def _write_columns(self, batches: Iterable[tuple[Node, Column]], *, stays: bool) -> None:
+        """Add a job's columns from its start, skipping the resumed records."""
+        skip = self.num_resumed
+        for node, column in batches:
+            skipped = min(skip, len(column))
+            skip -= skipped
+            if skipped:
+                column = rows(column, skipped, len(column))
+            if len(column) or not skipped:
+                self._attend()
+                self._batcher.add_columns([(node, column)], stays=stays)
+        self._check_skipped(skip)
+
+    def _write_all(self, records: Any) -> None:
+        """Add anything that `write` accepts, skipping the resumed records."""
+        if self._sink.is_done:
+            return
+        with self._naming_records(0):
+            if isinstance(records, Snapshot):
+                self._write_columns(records._typed_pieces(), stays=True)
+            elif is_tabular(records):
+                self._write_columns(feeds.arrow_columns(records), stays=feeds.is_in_memory(records))
+            elif isinstance(records, Mapping | np.ndarray):
+                self._write_columns([self._batcher.read_columns(records)], stays=True)
+            else:
+                self._write_iterable(iter(records))
+
+    def _write_iterable(self, items: Iterator[Any]) -> None:
+        first = list(islice(items, 1))
+        are_tables = any(map(is_table, first))
+        items = chain(hand_over(first), items)
+        if are_tables:
+            self._write_columns(chain.from_iterable(map(feeds.arrow_columns, items)), stays=False)
+            return
+        self._check_skipped(self.num_resumed - sum(1 for _ in islice(items, self.num_resumed)))
+        for record in items:
+            self.write(record)
+            del record  # or it would outlive the making of the next
+
+    def _check_skipped(self, left_over: int) -> None:
+        if left_over:
+            found = self.num_resumed - left_over
+            raise ValueError(f"the job had written {self.num_resumed} records, but now has {found}")
+
+
+def write(path: Location, records: Any, **options: Any) -> int:
+    """Write a whole snapshot, and return the number of records that the job has written.
+
+    `records` is an iterable of records, a dict of columns, another snapshot, any Arrow table or
+    stream, or an iterable of tables. The options are those of `Writer`. With `resume=`,
+    resumed records are skipped.
+    """
+    feeds.check_records(records)
+    with Writer(path, **options) as writer:
+        writer._write_all(records)
+    return writer.num_records
+
+
+def _starting_type(existing: Node, bounds: tuple[Node, Node] | None) -> tuple[Node, Node | None]:
+    if bounds is None:
+        return existing, None
+    try:
+        # The records already there must join the given schema; new ones must fit it.
+        join(existing, bounds[1])
+        within_bound = join(bounds[1], existing) == bounds[1]
+        return join(bounds[0], existing) if within_bound else bounds[0], bounds[1]
+    except Mismatch as mismatch:
+        raise mismatch.to_error() from None

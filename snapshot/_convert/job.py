@@ -1,0 +1,124 @@
+"""`snapshot.convert`: from the caller's arguments to a source, a target, and one stream between."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from snapshot._api.read.snapshot import Snapshot
+from snapshot._api.schemas import schema_bounds
+from snapshot._convert.discovery import Kind, kind_by_name
+from snapshot._convert.flows import as_flow, conformed
+from snapshot._convert.sources import CSV_OPTIONS, SNAPSHOT_OPTIONS, Request, open_source
+from snapshot._convert.writers import FILE_FORMATS, FORMATS
+from snapshot._convert.writers.file import FileTarget
+from snapshot._convert.writers.snapshot import inherited_options, write_snapshot
+from snapshot._formats import NATIVE
+from snapshot._model.columns.selection import as_path
+from snapshot._model.types.mismatch import Key, Path
+from snapshot._progress import Progress, ignore_progress
+from snapshot._storage import Folder, Location, locate
+from snapshot._text import quote
+from snapshot._threads import resolve_threads
+from snapshot.errors import LimitError, SchemaError
+
+_FORMAT_OF_KIND = {None: NATIVE, Kind.PARQUET: "parquet", Kind.ARROW: "arrow", Kind.JSON: "jsonl"}
+# Whoever asks for one of these, or for standard output, does not expect a snapshot's folder.
+_NO_FOLDER = re.compile(r"-|.*\.(gz|zst|bz2|xz|lz4|zip|tar|txt|xlsx|orc|avro|h5|hdf5|pkl)", re.I)
+_FILE_OPTIONS = ("mode", "compression")
+_WRITER_OPTIONS = (
+    *_FILE_OPTIONS,
+    *("version", "attrs", "graph_hash", "resume", "max_batch_bytes", "max_shard_bytes"),
+)
+
+
+def convert(
+    source: Location | Snapshot,
+    target: Location,
+    *,
+    format: str | None = None,
+    columns: Sequence[Key | Path] | None = None,
+    filesystem: Any = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> int:
+    """Stream records from one format to another, and return how many were written.
+
+    The target appears whole or not at all, and replaces another only with `mode="overwrite"`.
+
+    Args:
+        source: A snapshot, open or by its path; or a file, folder or pattern of Parquet, Arrow
+            IPC, TFRecord, `.npy`, `.npz`, JSON Lines or CSV.
+        target: The path or URL to write.
+        format: "snapshot", "tensorflow", "parquet", "arrow" or "jsonl". By default the target's
+            extension decides, and without a known one it is "snapshot".
+        columns: The fields to keep, each named by a key or a path tuple.
+        filesystem: The `pyarrow.fs` file system that both paths are in.
+        threads: How many threads to use. By default one for each core, up to 8.
+        progress: Called with the work done so far and the total, if that is known.
+        **options: Those of `Writer`, such as `schema`, `compression` and `mode`. For a TensorFlow
+            source, `drop_position` and `cycle_length`. For text, `encoding` and `text_columns`,
+            and for CSV also `delimiter`, `header_line`, `quoting`, `decimal`, `date_format` and
+            `null_values`.
+    """
+    origin = source if isinstance(source, Snapshot) else locate(source, filesystem)
+    place = locate(target, filesystem)
+    format = _target_format(format, place)
+    options = {name: value for name, value in options.items() if value is not None}
+    schema = options.pop("schema", None)
+    bounds = schema_bounds(schema)
+    reading = _take(options, (*SNAPSHOT_OPTIONS, *CSV_OPTIONS))
+    writing = _take(options, _FILE_OPTIONS if format in FILE_FORMATS else _WRITER_OPTIONS)
+    if options:
+        raise TypeError(f"{next(iter(options))} is not an option for converting to {format}")
+    root = None if bounds is None else bounds[1]
+    threads = resolve_threads(threads)
+    request = Request(_paths(columns), root, reading, threads, progress or ignore_progress)
+    try:
+        with open_source(origin, place, request) as opened:
+            if opened.has_used_schema:
+                schema = root = None
+            if format in FILE_FORMATS:
+                file, stream = FileTarget(place, format, **writing), opened.read()
+                return file.write(stream if root is None else conformed(as_flow(stream), root))
+            inherited = inherited_options(opened.snapshot, format, writing.get("mode", "create"))
+            writing = inherited | writing | {"format": format, "schema": schema, "threads": threads}
+            return write_snapshot(opened.read, place, **writing)
+    except (SchemaError, LimitError) as error:
+        if error.file is None and isinstance(origin, Folder):
+            error.file = origin.path
+        raise
+
+
+def _take(options: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def _target_format(format: str | None, place: Folder) -> str:
+    if format is not None:
+        if format not in FORMATS:
+            raise ValueError(f"format is one of {', '.join(FORMATS)}, not {quote(format)}")
+        return format
+    name = place.split()[1]
+    kind = kind_by_name(name)
+    if (
+        kind not in _FORMAT_OF_KIND
+        or (kind is None and _NO_FOLDER.fullmatch(name))
+        or name.lower().endswith(".json")
+    ):
+        raise ValueError(
+            f"cannot write a file like {quote(name)}; use .parquet, .arrow or .jsonl, no extension "
+            "for a snapshot, or name the format with format= (--format)"
+        )
+    return _FORMAT_OF_KIND[kind]
+
+
+def _paths(columns: Sequence[Key | Path] | None) -> list[Path] | None:
+    if columns is None:
+        return None
+    if isinstance(columns, str):
+        raise TypeError(f"columns is a list of names, such as [{quote(columns)}]")
+    paths = list(map(as_path, columns))
+    if not paths or () in paths:
+        raise ValueError("columns must name at least one field, or be None for all of them")
+    return paths

@@ -1,0 +1,52 @@
+"""Arrow IPC files and streams, Feather among them, as one stream."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from snapshot._convert.files import InputFile, Meter
+from snapshot._convert.tables import Table, common_schema, fit, in_pieces
+from snapshot._progress import Progress
+
+
+def read_ipc(files: list[InputFile], columns: Sequence[str] | None, progress: Progress) -> Table:
+    found = []
+    for file in files:
+        with _open(file) as (reader, _):
+            found.append((file, reader.schema))
+    schema = common_schema(found, columns)
+    meter = Meter(progress, files)
+
+    def batches() -> Iterator[Any]:
+        for file in files:
+            for batch in _read_file(file, meter):
+                batch = fit(batch, schema, file)
+                yield from in_pieces(batch)
+
+    return Table(schema, batches())
+
+
+@contextmanager
+def _open(file: InputFile) -> Iterator[tuple[Any, Any]]:
+    # Mapped, because one batch may be the whole file.
+    with file.reading("Arrow IPC"), file.open(mapped=True) as stream:
+        is_file = file.head(6) == b"ARROW1"
+        yield (pa.ipc.open_file if is_file else pa.ipc.open_stream)(stream), stream
+
+
+def _read_file(file: InputFile, meter: Meter) -> Iterator[Any]:
+    with _open(file) as (reader, stream):
+        if isinstance(reader, pa.ipc.RecordBatchFileReader):
+            count = reader.num_record_batches
+            steps = ((reader.get_batch(i), file.size * (i + 1) // count) for i in range(count))
+        else:
+            steps = ((batch, stream.tell()) for batch in reader)
+        done = 0
+        for batch, position in steps:
+            batch.validate(full=True)  # the format has no checksums, and pyarrow trusts offsets
+            yield batch
+            meter.advance(position - done)
+            done = position
+        meter.advance(file.size - done)

@@ -1,0 +1,108 @@
+"""Parquet files as one stream, with the columns that their folders' names stand for."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from snapshot._convert.files import BATCH_BYTES, InputFile
+from snapshot._convert.tables import Table, common_schema, fit
+from snapshot._progress import Progress
+
+_MAX_BATCH_ROWS = 1 << 16
+_TRIAL_ROWS = 8
+_BUFFER_BYTES = 128 << 10  # for each column
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def read_parquet(
+    files: list[InputFile], columns: Sequence[str] | None, threads: int, progress: Progress
+) -> Table:
+    partitions = _partition_values(files)
+    found, total = [], 0
+    for file, values in zip(files, partitions, strict=True):
+        with _open(file) as reader:
+            stored, total = reader.schema_arrow, total + reader.metadata.num_rows
+        for name, value in values.items():
+            if name not in stored.names:
+                stored = stored.append(pa.field(name, value.type))
+        found.append((file, stored))
+    schema = common_schema(found, columns)
+
+    def batches() -> Iterator[Any]:
+        done = 0
+        for file, values in zip(files, partitions, strict=True):
+            for batch in _read_file(file, schema.names, threads):
+                for name in values.keys() - batch.schema.names:
+                    batch = batch.append_column(name, pa.repeat(values[name], len(batch)))
+                yield fit(batch, schema, file)
+                progress(done := done + len(batch), total)
+
+    return Table(schema, batches())
+
+
+@contextmanager
+def _open(file: InputFile) -> Iterator[Any]:
+    with file.reading("Parquet"), file.open() as stream:
+        # By default pyarrow loads whole row groups, and ignores checksums.
+        yield pq.ParquetFile(
+            stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+        )
+
+
+def _read_file(file: InputFile, names: Sequence[str], threads: int) -> Iterator[Any]:
+    with _open(file) as parquet:
+        # `columns=` would take a dot in a name for a path.
+        wanted, paths = set(names), parquet.reader.column_paths
+        leaves = [position for position, path in enumerate(paths) if path[0] in wanted]
+        for group in range(parquet.num_row_groups):
+            metadata = parquet.metadata.row_group(group)
+            if not metadata.num_rows:
+                continue
+            read = partial(
+                parquet.reader.iter_batches,
+                row_groups=[group],
+                column_indices=leaves,
+                use_threads=threads > 1,
+            )
+            chunks = list(map(metadata.column, leaves))
+            row_bytes = sum(map(_decoded_bytes, chunks)) / metadata.num_rows
+            if any(chunk.physical_type.endswith("BYTE_ARRAY") for chunk in chunks):
+                # A long string that repeats is stored once, so only a trial shows its weight.
+                trial = next(read(_TRIAL_ROWS))
+                row_bytes = max(row_bytes, (trial.nbytes - trial[:0].nbytes) / len(trial))
+            count = 0
+            for batch in read(min(int(BATCH_BYTES / (row_bytes + 1)) + 1, _MAX_BATCH_ROWS)):
+                batch.validate(full=True)
+                count += len(batch)
+                yield batch
+            if count != metadata.num_rows:
+                raise ValueError(f"row group {group} has {count} of its {metadata.num_rows} rows")
+
+
+def _decoded_bytes(chunk: Any) -> int:
+    """While being decoded, even a one-byte value takes four and two levels of two."""
+    return int(max(chunk.total_uncompressed_size, 8 * chunk.num_values))
+
+
+def _partition_values(files: list[InputFile]) -> list[dict[str, Any]]:
+    """What folders such as `year=2024` say of each file's rows."""
+    places = [dict(_key_and_value(name) for name in f.parents if "=" in name) for f in files]
+    values: list[dict[str, Any]] = [{} for _ in files]
+    for key in dict.fromkeys(key for place in places for key in place):
+        array = pa.array([place.get(key) for place in places], pa.string())
+        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", t) for t in array.drop_null().to_pylist()):
+            array = array.cast(pa.int64())
+        for found, value in zip(values, array, strict=True):
+            found[key] = value
+    return values
+
+
+def _key_and_value(name: str) -> tuple[str, str | None]:
+    key, _, value = name.partition("=")
+    return unquote(key), None if value == _HIVE_NULL else unquote(value)

@@ -1,0 +1,88 @@
+"""Arrow data on its way through a conversion."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from snapshot._convert.files import BATCH_BYTES, InputFile, first_line
+from snapshot._text import quote
+from snapshot.errors import SchemaError
+
+_MAX_SUGGESTED_NAMES = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    """A stream of record batches that all have one schema."""
+
+    schema: Any
+    batches: Iterator[Any]
+
+
+def pick_columns(
+    found: Sequence[tuple[str, Sequence[str]]], wanted: Sequence[str] | None
+) -> list[str]:
+    """The columns to read, given each file's path and column names."""
+    first_path, first_names = found[0]
+    for path, names in found:
+        known = set(names)
+        if wanted is None and (odd := known ^ set(first_names)):
+            reason = (
+                f"only one of this file and {first_path} has the column {quote(min(odd))}; name "
+                f"the columns that all files share with columns= (--columns)"
+            )
+            raise SchemaError(reason, file=path)
+        for name in wanted or ():
+            if name not in known:
+                shown = [*map(quote, names[:_MAX_SUGGESTED_NAMES])]
+                shown += ["..."] * (len(names) > _MAX_SUGGESTED_NAMES)
+                raise KeyError(f"{path} has no column {quote(name)}; it has {', '.join(shown)}")
+    return list(first_names if wanted is None else wanted)
+
+
+def common_schema(found: Sequence[tuple[InputFile, Any]], wanted: Sequence[str] | None) -> Any:
+    """The schema that holds the wanted columns of every file."""
+    names = pick_columns([(file.path, schema.names) for file, schema in found], wanted)
+    common = None
+    for file, schema in found:
+        if repeated := [name for name in names if schema.get_field_index(name) < 0]:
+            reason = f"two columns are named {quote(repeated[0])}; pick others with columns="
+            raise SchemaError(f"{reason} (--columns)", file=file.path)
+        schema = pa.schema([schema.field(name) for name in names], schema.metadata)
+        try:
+            if common is not None and not common.equals(schema):
+                common = pa.unify_schemas([common, schema], promote_options="permissive")
+        except pa.ArrowException as error:
+            reason = f"its types do not fit those of the files before it: {first_line(error)}"
+            raise SchemaError(reason, file=file.path) from None
+        common = schema if common is None else common
+    return common
+
+
+def fit(batch: Any, schema: Any, file: InputFile) -> Any:
+    """One file's batch in the common schema."""
+    arrays = []
+    for field in schema:
+        array = batch.column(field.name)
+        try:
+            if _count_decimals(array.type) > _count_decimals(field.type):
+                raise pa.ArrowInvalid("floats would round its decimals")  # pyarrow calls that safe
+            arrays.append(array if array.type == field.type else array.cast(field.type))
+        except pa.ArrowException as error:
+            reason = f"column {quote(field.name)} does not fit the type that it has in other files"
+            raise SchemaError(f"{reason}: {first_line(error)}", file=file.path) from None
+    return pa.record_batch(arrays, schema=schema) if arrays else batch
+
+
+def _count_decimals(kind: Any) -> int:
+    members = (kind.field(position).type for position in range(kind.num_fields))
+    return int(pa.types.is_decimal(kind)) + sum(map(_count_decimals, members))
+
+
+def in_pieces(batch: Any) -> Iterator[Any]:
+    """Slices of about `BATCH_BYTES`, since a file may hold all its rows in one batch."""
+    rows = max(1, len(batch) * BATCH_BYTES // max(batch.get_total_buffer_size(), 1))
+    for start in range(0, len(batch), rows):
+        yield batch.slice(start, rows)

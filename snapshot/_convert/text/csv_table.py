@@ -1,0 +1,158 @@
+"""CSV files as Arrow batches."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from snapshot._convert.files import BATCH_BYTES, InputFile, Meter, first_line
+from snapshot._convert.tables import Table, pick_columns
+from snapshot._convert.text.csv_layout import find_layout
+from snapshot._convert.text.csv_types import TypeFinder
+from snapshot._convert.text.csv_values import Reading, clean
+from snapshot._convert.text.decoding import Block, TextFile
+from snapshot._convert.text.options import TextOptions, option
+from snapshot._model.types.dtypes import DType
+from snapshot._progress import Progress
+from snapshot._text import quote
+from snapshot.errors import CorruptError, SchemaError
+
+
+def read_csv(
+    files: list[InputFile],
+    columns: Sequence[str] | None,
+    options: TextOptions,
+    dtypes: Mapping[str, DType],
+    progress: Progress,
+) -> Table:
+    meter = Meter(progress, files, passes=3)  # encoding, types, values
+    sheets = [_Sheet(TextFile(file, options.encoding, meter), options) for file in files]
+    first = sheets[0]
+    names = pick_columns([(sheet.path, sheet.names) for sheet in sheets], columns)
+    pick_columns([(first.path, first.names)], options.text_columns or names)
+    finder = TypeFinder(options, dtypes)
+    for sheet in sheets:
+        for block, cells in sheet.blocks(names):
+            finder.observe(cells, sheet.path, partial(sheet.line_of, block))
+    if columns is None:  # a delimiter at the end of each line is no column
+        names = [name for name in names if not (name in first.unnamed and finder.is_empty(name))]
+    semicolons = first.layout.dialect.delimiter == ";"
+    readings = {name: finder.reading(name, first.path, semicolons=semicolons) for name in names}
+
+    def batch_of(cells: Mapping[str, Any]) -> Any:
+        arrays = _parse(cells, readings, options)
+        return pa.record_batch([arrays[name] for name in names], names)
+
+    schema = batch_of({name: pa.array([], pa.string()) for name in names}).schema
+    return Table(schema, (batch_of(cells) for sheet in sheets for _, cells in sheet.blocks(names)))
+
+
+def _parse(
+    cells: Mapping[str, Any], readings: Mapping[str, Reading | None], options: TextOptions
+) -> dict[str, Any]:
+    alike = defaultdict(list)
+    for name, reading in readings.items():
+        alike[reading].append(name)
+    arrays: dict[str, Any] = {}
+    for reading, names in alike.items():
+        together = pa.concat_arrays([cells[name] for name in names])
+        if reading is not None:
+            together = reading.parse(clean(together, options))
+        elif options.null_values:
+            together = pc.if_else(pc.is_in(together, pa.array(options.null_values)), None, together)
+        length = len(together) // len(names)
+        arrays |= {name: together.slice(i * length, length) for i, name in enumerate(names)}
+    return arrays
+
+
+class _Sheet:
+    """The cells of one file, as text."""
+
+    def __init__(self, text: TextFile, options: TextOptions) -> None:
+        self.path = text.path
+        self.layout = find_layout(text, options)
+        self._text = text
+        given = self.layout.names
+        self.names = [name or f"column_{number}" for number, name in enumerate(given, 1)]
+        self.unnamed = set(self.names) - set(given) if self.layout.has_header else set()
+
+    def blocks(self, names: Sequence[str]) -> Iterator[tuple[Block, dict[str, Any]]]:
+        counts = Counter(self.names)
+        if repeated := [name for name in names if counts[name] > 1]:
+            reason = (
+                f"the header names two columns {quote(repeated[0])}; rename one, or pick others "
+                f"with columns= (--columns)"
+            )
+            raise SchemaError(reason, file=self.path)
+        positions = {name: position for position, name in enumerate(self.names)}
+        # Spreadsheets end with rows of bare delimiters. Before other rows, those are records.
+        num_blank = 0
+        for block in self.layout.dialect.blocks(self._text, self.layout.first_line, BATCH_BYTES):
+            table = self._split(block)
+            if length := _length_without_blank_end(table):
+                while num_blank:
+                    nulls = pa.nulls(min(num_blank, 1 + BATCH_BYTES // 8 // len(names)), "string")
+                    num_blank -= len(nulls)
+                    yield block, dict.fromkeys(names, nulls)
+                yield block, {n: table[positions[n]].combine_chunks()[:length] for n in names}
+            num_blank += len(table) - length
+
+    def line_of(self, block: Block, row: int) -> int:
+        rows = (r for r in self.layout.dialect.rows(block) if len(r.cells) == len(self.names))
+        return next((found.line for found in islice(rows, row, None)), block.line)
+
+    def _split(self, block: Block) -> Any:
+        dialect, keys = self.layout.dialect, [str(key) for key in range(len(self.names))]
+        data = b"\n" + dialect.without_padding(block.data)  # pyarrow refuses empty input
+        if len(keys) == 1:  # where a line of spaces would pass for a row
+            data = dialect.without_blank_lines(data)
+        try:
+            return csv.read_csv(
+                pa.BufferReader(data),
+                csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(data) + 1),
+                csv.ParseOptions(
+                    delimiter=dialect.delimiter,
+                    quote_char=dialect.quoting and '"',
+                    newlines_in_values=True,
+                    invalid_row_handler=self._judge_uneven_row,
+                ),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(keys, pa.string()),
+                    check_utf8=False,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=False,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            raise CorruptError(self._explain(block, error), file=self.path) from None
+
+    def _judge_uneven_row(self, row: Any) -> str:
+        return "error" if row.text.strip(f" \t\x1a{self.layout.dialect.delimiter}") else "skip"
+
+    def _explain(self, block: Block, error: Exception) -> str:
+        dialect = self.layout.dialect
+        for row in dialect.rows(block):
+            if len(row.cells) != len(self.names) and row.num_filled:
+                return (
+                    f"line {row.line} has {len(row.cells)} values, but the table has "
+                    f"{len(self.names)} columns: {quote(dialect.delimiter.join(row.cells))}; mend "
+                    f"the line, or correct {option('delimiter', dialect.delimiter)} or "
+                    f"{option('header_line', self.layout.first_line - 1)}"
+                )
+        return f"cannot read it as CSV: {first_line(error)}"
+
+
+def _length_without_blank_end(table: Any) -> int:
+    if not len(table) or table.num_columns == 1 or any(c[-1].is_valid for c in table.itercolumns()):
+        return len(table)
+    filled = np.zeros(len(table), bool)
+    for column in table.itercolumns():
+        filled |= column.is_valid().to_numpy()
+    return int(np.flatnonzero(filled)[-1]) + 1 if filled.any() else 0

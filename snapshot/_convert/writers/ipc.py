@@ -1,0 +1,76 @@
+"""A stream as an Arrow IPC file or stream."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from snapshot._convert.tables import Table
+
+# None comes first, and so is the default, because only then can readers map the file.
+COMPRESSIONS = ("none", "zstd", "lz4")
+
+_LOOKAHEAD_BYTES = 32 << 20
+
+
+def write_ipc(table: Table, sink: Any, compression: str, *, as_stream: bool) -> int:
+    options = pa.ipc.IpcWriteOptions(
+        compression=None if compression == "none" else compression,
+        allow_64bit=True,
+        emit_dictionary_deltas=True,
+    )
+    batches: Iterator[Any] = filter(len, table.batches)
+    count = 0
+    if not as_stream and any(map(_has_dictionary, table.schema.types)):
+        batches = _with_growing_dictionaries(batches)
+    start = pa.ipc.new_stream if as_stream else pa.ipc.new_file
+    with start(sink, table.schema, options=options) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+            count += len(batch)
+    return count
+
+
+def _has_dictionary(kind: Any) -> bool:
+    kind = getattr(kind, "storage_type", kind)
+    members = (kind.field(position).type for position in range(kind.num_fields))
+    return pa.types.is_dictionary(kind) or any(map(_has_dictionary, members))
+
+
+def _with_growing_dictionaries(batches: Iterator[Any]) -> Iterator[Any]:
+    """A file's dictionary may gain entries from batch to batch, but never be replaced.
+
+    pyarrow takes even the growth of an empty one for a replacement. So the first batches share
+    their dictionaries, and one that is still empty after those gets an entry that no row uses.
+    """
+    first, size = [], 0
+    while size < _LOOKAHEAD_BYTES and (batch := next(batches, None)) is not None:
+        first.append(batch)
+        size += batch.nbytes
+    if not first:
+        return
+    table = pa.Table.from_batches(first).unify_dictionaries()
+    previous = [column.chunk(0)[:0] for column in table.columns]
+    if size >= _LOOKAHEAD_BYTES:
+        previous = list(map(_with_some_entry, previous))
+    batches = chain(iter(table.to_batches()), batches)
+    del first, table
+    for batch in batches:
+        arrays = list(map(_continue_dictionaries, previous, batch.columns))
+        yield pa.record_batch(arrays, schema=batch.schema)
+        previous = [array[:0] for array in arrays]
+
+
+def _with_some_entry(array: Any) -> Any:
+    if not pa.types.is_dictionary(array.type) or len(array.dictionary):
+        return array
+    kind = array.type.value_type
+    zeroed = pa.Array.from_buffers(kind, 1, [None, *pa.nulls(1, kind).buffers()[1:]])
+    return pa.DictionaryArray.from_arrays(array.indices, zeroed, ordered=array.type.ordered)
+
+
+def _continue_dictionaries(previous: Any, array: Any) -> Any:
+    if not _has_dictionary(array.type):
+        return array
+    return pa.chunked_array([previous, array]).unify_dictionaries().chunk(1)

@@ -1,0 +1,58 @@
+"""A stream as JSON Lines: one object for each record, with tensors as nested lists."""
+
+import json
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+
+from snapshot._arrow.tags import VALUE_COLUMN
+from snapshot._convert.flows import Flow
+from snapshot._display.json_spelling import field_to_json, tensor_to_json
+from snapshot._model.columns import cut
+from snapshot._model.python.decode import is_stacked, to_values
+from snapshot._model.types import Field, ListOf, Node, Struct, with_nullable
+
+COMPRESSIONS = ("none", "gzip", "zstd", "bz2")
+
+# Python's objects are many times the size of the arrays that they come from.
+_PIECE_BYTES = 256 << 10
+_PIECE_ROWS = 4096
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def write_jsonl(flow: Flow, sink: Any, compression: str) -> int:
+    count = 0
+    plain = compression == "none"
+    with nullcontext(sink) if plain else pa.CompressedOutputStream(sink, compression) as stream:
+        for node, column in flow.batches:
+            for piece in cut(column, _PIECE_BYTES, _PIECE_ROWS):
+                records = _values(node, piece)
+                if not isinstance(node, Struct) or flow.widest.nullable:
+                    records = [{VALUE_COLUMN: record} for record in records]
+                stream.write("".join([_encode(record) + "\n" for record in records]).encode())
+                count += len(piece)
+    return count
+
+
+def _values(node: Node, column: Any) -> Sequence[Any]:
+    """One value for each row, made only of what JSON has."""
+    if node.nullable:
+        present = _values(with_nullable(node, False), column.items)
+        return [present[a] if b > a else None for a, b in pairwise(column.offsets.tolist())]
+    if isinstance(node, ListOf):
+        items = _values(node.item, column.items)
+        return [items[a:b] for a, b in pairwise(column.offsets.tolist())]
+    if isinstance(node, Struct) and node.children:
+        rows = zip(*map(_values, node.children, column.children), strict=True)
+        # A tuple becomes an object too, since an array of mixed types would not read back.
+        return [dict(zip(node.members, row, strict=True)) for row in rows]
+    if isinstance(node, Struct):
+        return [{}] * len(column)
+    if not isinstance(node, Field):
+        return to_values(node, column)
+    if is_stacked(node):
+        return list(tensor_to_json(column, node.item))
+    return [field_to_json(node, value) for value in to_values(node, column)]

@@ -1,0 +1,39 @@
+"""A target that is a snapshot, native or TensorFlow's."""
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+from snapshot._api.read.snapshot import Snapshot
+from snapshot._api.write.writer import Writer
+from snapshot._convert.flows import Flow, as_flow
+from snapshot._convert.tables import Table
+from snapshot._formats import NATIVE
+from snapshot._model.columns import layout
+from snapshot._storage import Folder
+
+
+def inherited_options(source: Snapshot | None, format: str, mode: str) -> dict[str, Any]:
+    """What a new snapshot keeps of the one that it is made from."""
+    if source is None or mode == "append":
+        return {}
+    options: dict[str, Any] = {"graph_hash": source.metadata.graph_hash}
+    return options | {"attrs": source.attrs} if format == NATIVE else options
+
+
+def write_snapshot(read: Callable[[], Table | Flow], place: Folder, **options: Any) -> int:
+    writer = Writer(place, **options)
+    try:
+        if not writer._sink.is_done:
+            flow = as_flow(read())
+            # An empty batch carries the type, which a source without records has too.
+            first = flow.narrowest, layout.empty(flow.narrowest)
+            writer._write_columns(chain([first], flow.batches), stays=True)
+        writer.finalize()
+    except BaseException:
+        if options.get("resume"):
+            writer.abort()
+        else:
+            writer._discard()
+        raise
+    return writer.num_records

@@ -1,0 +1,1 @@
+"""A snapshot's folder: the names of its files, and the commit that publishes them."""

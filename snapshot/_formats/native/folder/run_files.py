@@ -1,0 +1,160 @@
+"""The files in a snapshot's folder: one folder for each run, and what may be in it."""
+
+import re
+import secrets
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from snapshot._formats.base import METADATA_NAME
+from snapshot._formats.native.spec.manifest import SAFE_NAME, Manifest, read_manifest
+from snapshot._storage import STAGING_MARK, Entry, Folder, Lock
+from snapshot.errors import CorruptError, NotFoundError, StorageError, UnfinalizedError
+
+# Held by the one writer, and by each commit.
+WRITER_LOCK_NAME = "snapshot.lock"
+# Shared by all who add to a run's folder; `gc` removes nothing there without holding it alone.
+RUN_LOCK_NAME = "run.lock"
+CHECKPOINT_NAME = "checkpoint.metadata"
+
+_GENERATED_RUN_ID = re.compile(r"[0-9]{8}T[0-9]{6}-[0-9a-f]{8}")
+_STAGED = rf"(?:{re.escape(STAGING_MARK)}[0-9a-f]+)?"
+_TOP_FILE = re.compile(rf"{re.escape(WRITER_LOCK_NAME)}|{re.escape(METADATA_NAME)}{_STAGED}")
+_SHARD_FILE = re.compile(r"(?:[0-9]{8,}-[0-9a-f]{16}-)?[0-9]{8,}\.shard")
+_COMMIT_FILE = re.compile(r"commit-[0-9]{8,}\.metadata")
+_RUN_FILE = re.compile(
+    rf"{_SHARD_FILE.pattern}|{re.escape(RUN_LOCK_NAME)}"
+    rf"|(?:{_COMMIT_FILE.pattern}|{re.escape(CHECKPOINT_NAME)}){_STAGED}"
+)
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+
+
+def is_generated_run_id(name: str) -> bool:
+    return bool(_GENERATED_RUN_ID.fullmatch(name))
+
+
+def now_microseconds() -> int:
+    return time.time_ns() // 1000
+
+
+def shard_name(sequence: int, part: int = 0, attempt: str = "") -> str:
+    """Only parts that may be written twice at once have an attempt, of 16 hex digits."""
+    return f"{part:08d}-{attempt}-{sequence:08d}.shard" if attempt else f"{sequence:08d}.shard"
+
+
+def parse_shard_name(name: str) -> tuple[int, str, int]:
+    """The part, the attempt and the sequence."""
+    *within, sequence = name.removesuffix(".shard").split("-")
+    part, attempt = within or ("0", "")
+    return int(part), attempt, int(sequence)
+
+
+def commit_name(generation: int) -> str:
+    return f"commit-{generation:08d}.metadata"
+
+
+def generation_of(commit_name: str) -> int:
+    return int(commit_name.removeprefix("commit-").removesuffix(".metadata"))
+
+
+def is_shard_file(entry: Entry) -> bool:
+    return not entry.is_folder and bool(_SHARD_FILE.fullmatch(entry.name))
+
+
+def is_commit_file(entry: Entry) -> bool:
+    return not entry.is_folder and bool(_COMMIT_FILE.fullmatch(entry.name))
+
+
+def is_run_file(entry: Entry) -> bool:
+    """Whether a run could have made a file of this name."""
+    return not entry.is_folder and bool(_RUN_FILE.fullmatch(entry.name))
+
+
+def is_top_file(entry: Entry) -> bool:
+    return not entry.is_folder and bool(_TOP_FILE.fullmatch(entry.name))
+
+
+def list_runs(folder: Folder) -> dict[str, list[Entry]]:
+    """What is in each folder that holds a file of ours."""
+    names = [e.name for e in folder.entries() if e.is_folder and re.fullmatch(SAFE_NAME, e.name)]
+    listings = {name: folder.child(name).entries() for name in names}
+    return {name: found for name, found in listings.items() if any(map(is_run_file, found))}
+
+
+def lock_run(folder: Folder, run_id: str) -> Lock:
+    """Make a run's folder if need be, and keep `gc` out of it."""
+    run = folder.child(run_id)
+    while True:
+        run.make()
+        try:
+            return run.lock(RUN_LOCK_NAME, shared=True, wait=True)
+        except NotFoundError:
+            if run.stat() is not None:  # or else `gc` has just removed the folder
+                raise
+
+
+def remove_files(run: Folder, names: Collection[str]) -> None:
+    """Remove files of a run, in an order that is safe to interrupt.
+
+    A checkpoint must not outlive its shards, nor the commit that forbids resuming from it.
+    """
+    if CHECKPOINT_NAME in names:
+        run.remove(CHECKPOINT_NAME)
+        run.sync()
+    for name in sorted(set(names) - {CHECKPOINT_NAME}):  # shards sort before commits
+        run.remove(name)
+
+
+def remove_if_empty(folder: Folder) -> None:
+    parent, name = folder.split()
+    with suppress(StorageError):  # someone has just moved in
+        if not folder.entries():
+            parent.remove(name)
+
+
+def read_checkpoints(folder: Folder, committed: Manifest | None) -> Iterator[Manifest]:
+    """The checkpoint of each run that has not committed."""
+    for run_id, entries in list_runs(folder).items():
+        is_committed = committed is not None and run_id == committed.run_id
+        if is_committed or any(map(is_commit_file, entries)):
+            continue
+        try:
+            checkpoint = read_manifest(folder, f"{run_id}/{CHECKPOINT_NAME}")
+        except NotFoundError:
+            continue
+        except CorruptError as error:
+            reason = (
+                "the checkpoint is damaged; `snapshot recover` saves what is left of its run, "
+                "and `snapshot gc` then removes it"
+            )
+            raise CorruptError(reason, file=error.file, offset=0) from error
+        if checkpoint.run_id == run_id:
+            yield checkpoint
+
+
+def read_committed(folder: Folder) -> Manifest | None:
+    """The snapshot's metadata; None if nothing was ever committed here."""
+    try:
+        return read_manifest(folder)
+    except NotFoundError:
+        if not any(is_commit_file(e) for run in list_runs(folder).values() for e in run):
+            return None
+    try:
+        return read_manifest(folder)  # the first commit may have happened just now
+    except NotFoundError as error:
+        reason = "the metadata is missing; try `snapshot recover`"
+        raise CorruptError(reason, file=error.file, offset=0) from None
+
+
+def unfinalized(folder: Folder) -> UnfinalizedError:
+    names = {entry.name for run in list_runs(folder).values() for entry in run}
+    reason = "the snapshot is not finalized: it holds nothing yet, or parts that await a commit"
+    if CHECKPOINT_NAME in names:
+        reason = (
+            "the snapshot is not finalized: its writer is still running or was interrupted; "
+            "finish it with resume=True, or read the records so far with allow_unfinalized=True"
+        )
+    return UnfinalizedError(reason, file=folder.path)

@@ -1,0 +1,1 @@
+"""From record numbers to shards, batches, pages and values."""

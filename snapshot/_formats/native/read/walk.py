@@ -1,0 +1,163 @@
+"""The one walk over a shard's batches, behind validation, recovery, resuming and watching."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from snapshot._formats.native.read.batch import StoredBatch
+from snapshot._formats.native.read.pages import Access
+from snapshot._formats.native.read.shard import Types, load_batch, read_header, read_index
+from snapshot._formats.native.spec import frames
+from snapshot._formats.native.spec.frames import Frame, frame_size, parse, read_frame, scan_frames
+from snapshot._formats.native.spec.manifest import ShardEntry
+from snapshot._model.columns import Column
+from snapshot._model.types import Node
+from snapshot._proto import native_pb2, snapshot_pb2
+from snapshot._storage import File
+from snapshot._threads import map_ahead, read_ahead
+from snapshot.errors import CorruptError, SnapshotError
+
+_MAX_SHARD_RECORDS = 1 << 48
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A batch of which every byte was verified."""
+
+    frame: Frame
+    records: range
+    node: Node
+    column: Column
+    raw_bytes: int
+
+
+class Walk:
+    """Iterates over a shard's whole batches and, between them, an error for each damaged stretch.
+
+    With `entry`, the shard must also be exactly the one listed. `names` stands in for a damaged
+    header. Records are numbered from `first_record`; an error's `records` are those it costs,
+    where that is known.
+    """
+
+    def __init__(
+        self,
+        file: File,
+        entry: ShardEntry | None = None,
+        *,
+        types: Types | None = None,
+        names: Node | None = None,
+        first_record: int = 0,
+        threads: int = 1,
+    ) -> None:
+        self._file = file
+        self._entry = entry
+        self._types = types or Types()
+        self._names = names
+        self._first_record = first_record
+        self._threads = threads
+        # Set as the walk finds them intact.
+        self.header: Frame | None = None
+        self.index: Frame | None = None
+
+    def __iter__(self) -> Iterator[Whole | SnapshotError]:
+        def is_large(step: tuple[Frame, StoredBatch] | SnapshotError) -> bool:
+            return isinstance(step, tuple) and step[1].is_large
+
+        ahead = max(self._threads, self._file.concurrent_reads)
+        return map_ahead(_audit, self._steps(), ahead, is_large)
+
+    def _steps(self) -> Iterator[tuple[Frame, StoredBatch] | SnapshotError]:
+        entry = self._entry
+        end = self._file.size
+        found = scan_frames(self._file, end)
+        if entry is not None:
+            end = end if entry.index_offset else min(end, entry.size_bytes)
+            try:
+                found = self._listed_frames(entry, read_index(self._file, entry))
+            except SnapshotError as error:
+                yield self._locate(error, 0, entry.num_records)
+                found = scan_frames(self._file, end)
+        offset = record = 0
+        for frame in found:
+            try:
+                start, batch = self._load(frame)
+            except SnapshotError as error:
+                yield error  # the gap that it leaves says what it costs
+                continue
+            if start < offset or frame.first_record < record:
+                continue
+            if start > offset or frame.first_record > record:
+                yield self._gap(offset, start, record, frame.first_record)
+            offset, record = frame.end, frame.first_record
+            if batch is not None:
+                record += len(batch)
+                yield frame, batch
+        num_records = record if entry is None else entry.num_records
+        if offset < end or record < num_records:
+            yield self._gap(offset, end, record, num_records)
+
+    def _listed_frames(self, entry: ShardEntry, index: native_pb2.ShardIndex) -> Iterator[Frame]:
+        """The frames that are intact, and are what the index says they are."""
+        with suppress(CorruptError):
+            read_header(self._file, index)
+            yield read_frame(self._file, 0, index.header_size_bytes)
+        reads = (partial(self._listed_frame, batch) for batch in index.batches)
+        yield from filter(None, read_ahead(reads, self._file.concurrent_reads))
+        if entry.index_offset:
+            yield read_frame(self._file, entry.index_offset, entry.size_bytes - entry.index_offset)
+
+    def _listed_frame(self, batch: Any) -> Frame | None:
+        payload = batch.tensor_metadata
+        with suppress(CorruptError):
+            frame = read_frame(self._file, batch.frame_offset, frame_size(payload))
+            count = _count_records(frame, self._file.path)
+            if (frame.kind, frame.payload, count) == (frames.BATCH, payload, batch.num_records):
+                return frame
+        return None
+
+    def _load(self, frame: Frame) -> tuple[int, StoredBatch | None]:
+        """Where the frame's part of the file starts, and the batch that it describes, if any."""
+        path = self._file.path
+        if frame.kind == frames.HEADER and not frame.offset:
+            header = parse(native_pb2.ShardHeader, frame.payload, path, 0)
+            self._names, self.header = self._types.of_header(header, path), frame
+            return 0, None
+        if frame.kind == frames.INDEX:
+            self.index = frame
+            return frame.offset, None
+        count = _count_records(frame, path)
+        if frame.kind != frames.BATCH or self._names is None:
+            reason = "a batch has no header to name its fields, or is of an unknown kind"
+            raise CorruptError(reason, file=path, offset=frame.offset)
+        first = self._first_record + frame.first_record
+        access = Access(self._file, True, self._threads, range(first, first + count))
+        batch = load_batch(frame.payload, frame.offset, self._names, self._types, access)
+        return batch.offset, batch
+
+    def _gap(self, start: int, stop: int, first: int, end: int) -> SnapshotError:
+        reason = f"bytes {start} to {stop - 1} are damaged" if stop > start else "data is missing"
+        return self._locate(CorruptError(reason, file=self._file.path, offset=start), first, end)
+
+    def _locate(self, error: SnapshotError, first: int, end: int) -> SnapshotError:
+        error.records = range(self._first_record + first, self._first_record + end)
+        return error
+
+
+def _count_records(frame: Frame, path: str) -> int:
+    count = parse(snapshot_pb2.SnapshotTensorMetadata, frame.payload, path).num_records
+    if frame.first_record + count > _MAX_SHARD_RECORDS:
+        raise CorruptError("a batch claims too many records", file=path, offset=frame.offset)
+    return count
+
+
+def _audit(step: tuple[Frame, StoredBatch] | SnapshotError) -> Whole | SnapshotError:
+    if isinstance(step, SnapshotError):
+        return step
+    frame, batch = step
+    try:
+        return Whole(frame, batch.access.records, batch.node, batch.audit(), batch.raw_bytes)
+    except SnapshotError as error:
+        error.records = batch.access.records
+        return error

@@ -1,0 +1,1 @@
+"""Validating a snapshot, recovering a damaged one, and removing what it no longer needs."""

@@ -1,0 +1,193 @@
+"""One writer's job: a run of a single part that can be checkpointed, resumed and committed."""
+
+import os
+import secrets
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from snapshot._formats.base import Sink, SinkOptions
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder.commit import (
+    check_destination,
+    commit,
+    lineage_after,
+    read_base,
+    settle,
+)
+from snapshot._formats.native.spec.manifest import Manifest, encode_manifest
+from snapshot._formats.native.write.part_writer import PartWriter, compresses
+from snapshot._model.columns import Column
+from snapshot._model.types import Node, Unknown
+from snapshot._model.types.join import join
+from snapshot._model.types.mismatch import Mismatch
+from snapshot._proto import native_pb2
+from snapshot._storage import Folder
+from snapshot.errors import CorruptError, LockedError, SnapshotError
+
+_CHECKPOINT_SECONDS = 30
+# Where a checkpoint has to seal the shard, frequent ones would leave many small shards.
+_SEALING_CHECKPOINT_SECONDS = 600
+
+
+class JobSink(Sink):
+    def __init__(self, folder: Folder, options: SinkOptions) -> None:
+        compresses(options.compression)
+        if options.version is not None:
+            raise ValueError("version= is for format='tensorflow'; the native format has one")
+        if options.resume is True and options.mode != "create":
+            raise ValueError(f"with mode={options.mode!r}, resume= must be a key naming the job")
+        check_destination(folder, options.mode)
+        self._folder = folder
+        self._options = options
+        self._key = options.resume if isinstance(options.resume, str) else ""
+        self._held = ExitStack()
+        self._process_id = os.getpid()
+        self._made_folder = folder.stat() is None
+        self._run_id = ""  # of the run that we started; a resumed one is never dropped
+        self._is_blank = self._may_be_committed = False
+        self.checkpoint_seconds = (
+            _CHECKPOINT_SECONDS if folder.can_reopen else _SEALING_CHECKPOINT_SECONDS
+        )
+        try:
+            folder.make()
+            self._held.enter_context(folder.lock(run_files.WRITER_LOCK_NAME))
+            self._held.callback(self._drop_if_blank)
+            self._start()
+        except BaseException:
+            self.discard()
+            raise
+
+    def _start(self) -> None:
+        folder, options = self._folder, self._options
+        base = read_base(folder, options.mode)
+        if options.resume and base is not None and self._has_committed(base):
+            settle(folder, base)
+            self.is_done, self.num_resumed, self.existing = True, base.jobs[self._key], base.root
+            return
+        lineage = lineage_after(folder, base, options.mode)
+        work = self._claim_interrupted(base) if options.resume else None
+        if work is None:
+            work = Manifest(run_files.new_run_id(), run_files.now_microseconds(), Unknown())
+            self._run_id, self._is_blank = work.run_id, base is not None
+            self._held.enter_context(run_files.lock_run(folder, work.run_id))
+        self.num_resumed, self.existing = work.num_records, work.root
+        if base is not None and options.mode == "append":
+            try:
+                self.existing = join(base.root, work.root)
+            except Mismatch as mismatch:
+                raise mismatch.to_error() from None
+        self._work = replace(
+            work,
+            lineage=lineage,
+            graph_hash=options.graph_hash or work.graph_hash,
+            attrs=work.attrs | options.attrs,
+        )
+        identity = native_pb2.ShardHeader(
+            run_id=work.run_id,
+            # Without a lock, the writer that we resume from may still be at work.
+            attempt="" if folder.can_lock else secrets.token_hex(8),
+            lineage=native_pb2.Lineage(**lineage._asdict()),
+            creation_timestamp=work.creation_timestamp,
+        )
+        self._part = PartWriter(folder, identity, options)
+        self._held.callback(self._part.abandon)
+        self._part.resume(work.shards)
+        self._save_checkpoint(self._work)
+
+    def _has_committed(self, base: Manifest) -> bool:
+        if self._key not in base.jobs:
+            return False
+        # Appends share one graph_hash, so it is only known to be this job's if there were none.
+        is_hash_known = self._options.mode != "append" and base.jobs[self._key] == base.num_records
+        return not is_hash_known or self._options.graph_hash in ("", base.graph_hash)
+
+    def _claim_interrupted(self, base: Manifest | None) -> Manifest | None:
+        """The latest checkpoint of this very job, with its run locked against `gc`."""
+        ours = filter(self._is_same_job, run_files.read_checkpoints(self._folder, base))
+        work = max(ours, key=lambda checkpoint: checkpoint.creation_timestamp, default=None)
+        if work is None:
+            return None
+        self._held.enter_context(run_files.lock_run(self._folder, work.run_id))
+        was_collected = self._folder.stat(f"{work.run_id}/{run_files.CHECKPOINT_NAME}") is None
+        return None if was_collected else work
+
+    def _is_same_job(self, checkpoint: Manifest) -> bool:
+        return (
+            self._key in checkpoint.jobs
+            and checkpoint.lineage.mode == self._options.mode
+            and self._options.graph_hash in ("", checkpoint.graph_hash)
+        )
+
+    def write(self, node: Node, column: Column) -> None:
+        self._check_process()
+        self._is_blank = False
+        self._part.write(node, column)
+
+    def drain(self) -> None:
+        self._check_process()
+        self._part.drain()
+
+    def checkpoint(self, node: Node) -> None:
+        self._check_process()
+        self._save_checkpoint(replace(self._work, root=node, shards=self._part.sync()))
+
+    def _save_checkpoint(self, work: Manifest) -> None:
+        work = replace(work, jobs={self._key: work.num_records})
+        self._folder.child(work.run_id).publish(run_files.CHECKPOINT_NAME, encode_manifest(work))
+
+    def finalize(self, node: Node) -> None:
+        self._check_process()
+        work = replace(self._work, root=node, shards=self._part.seal(), jobs={})
+        self._check_shards(work)
+        # A job without a key can only be asked about as the one that created the snapshot.
+        if self._key or self._options.mode == "create":
+            work = replace(work, jobs={self._key: work.num_records})
+        self._may_be_committed = True
+        commit(self._folder, work, self._options.mode)
+        self.abandon()
+
+    def _check_process(self) -> None:
+        """A forked child shares the open shard, but not our count of what is in it."""
+        if os.getpid() != self._process_id:
+            reason = "a forked process cannot use its parent's writer; see `snapshot.build`"
+            raise LockedError(reason, file=self._folder.path)
+
+    def _check_shards(self, work: Manifest) -> None:
+        """Hours may have passed since a shard was sealed, and a lock only keeps out our own."""
+        if not self._folder.can_lock:
+            return  # it would take a request for each shard
+        for shard in work.shards:
+            found = self._folder.stat(shard.name)
+            if found is None or found.size != shard.size_bytes:
+                reason = "another program removed or changed the shard, so nothing was committed"
+                raise CorruptError(reason, file=self._folder.path_of(shard.name))
+
+    def abandon(self) -> None:
+        if os.getpid() == self._process_id:
+            with suppress(SnapshotError):
+                self._held.close()
+
+    def discard(self) -> None:
+        self.abandon()
+        with suppress(SnapshotError):
+            if self._run_id:
+                with self._folder.lock(run_files.WRITER_LOCK_NAME):
+                    self._drop_run()
+            if self._made_folder:
+                run_files.remove_if_empty(self._folder)
+
+    def _drop_if_blank(self) -> None:
+        """An append or overwrite whose first records are refused leaves no trace."""
+        if self._is_blank:
+            self._drop_run()
+
+    def _drop_run(self) -> None:
+        """Remove our run. The caller holds the writer's lock, and no longer the run's."""
+        if self._may_be_committed:
+            return
+        run, base = self._folder.child(self._run_id), read_base(self._folder, "overwrite")
+        files = list(filter(run_files.is_run_file, run.entries()))
+        # Another writer may have resumed and finished it since we let go.
+        if not any(map(run_files.is_commit_file, files)) and (base and base.run_id) != self._run_id:
+            run_files.remove_files(run, {file.name for file in files} - {run_files.RUN_LOCK_NAME})
+            run_files.remove_if_empty(run)

@@ -1,0 +1,163 @@
+"""Committing a run that was written as parts, and clearing away one that never will be."""
+
+import secrets
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import pairwise
+
+from snapshot._formats.base import SinkOptions
+from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder.commit import combine, commit, lineage_after, read_base
+from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
+from snapshot._formats.native.write.part import Part, missing_shard
+from snapshot._model.types import Node, Unknown, check_limits
+from snapshot._model.types.join import join
+from snapshot._model.types.mismatch import Mismatch
+from snapshot._storage import Folder
+from snapshot._text import quote
+from snapshot.errors import (
+    CorruptError,
+    ExistsError,
+    SchemaError,
+    StorageError,
+    UnfinalizedError,
+)
+
+
+def in_order(parts: Collection[Part], num_parts: int | None) -> list[Part]:
+    """Sorted by index, provided that they are of one run and each index is there once."""
+    ordered = sorted(parts, key=lambda part: part.index)
+    for before, after in pairwise(ordered):
+        if before.run != after.run:
+            raise ValueError(f"the parts are of two runs, {before.run!r} and {after.run!r}")
+        if before.index == after.index:
+            raise ValueError(f"part {after.index} is given twice; keep one receipt for each index")
+    if num_parts is not None and ordered[-1].index >= num_parts:
+        raise ValueError(f"there is a part {ordered[-1].index}, but num_parts is {num_parts}")
+    gap = next((n for n, part in enumerate(ordered) if part.index != n), len(ordered))
+    if gap < (num_parts or len(ordered)):
+        raise ValueError(f"part {gap} is missing; parts are numbered from 0, without gaps")
+    return ordered
+
+
+@contextmanager
+def marked_unfinished(folder: Folder, run: str, index: int) -> Iterator[None]:
+    """Keep an empty shard until the block succeeds, for `check_none_follow` to find.
+
+    The attempt's own shards would not do: it removes them if it raises, and may die before any.
+    """
+    name = f"{run}/{run_files.shard_name(0, index, secrets.token_hex(8))}"
+    folder.create(name).finish()
+    yield
+    with suppress(StorageError):  # the part stands, and `gc` can finish this
+        folder.remove(name)
+
+
+def check_none_follow(folder: Folder, last: Part) -> None:
+    """Receipts cannot show that the last ones are missing, but the run's folder may."""
+    for entry in filter(run_files.is_shard_file, folder.child(last.run).entries()):
+        if (index := run_files.parse_shard_name(entry.name)[0]) > last.index:
+            reason = (
+                f"part {index} is missing: it was started, but its receipt is not given; "
+                f"to commit without it, pass num_parts={last.index + 1}"
+            )
+            raise UnfinalizedError(reason, file=folder.path_of(f"{last.run}/{entry.name}"))
+
+
+def join_part(root: Node, part: Part) -> Node:
+    try:
+        return join(root, part._work.root)
+    except Mismatch as mismatch:
+        reason = f"part {part.index} does not fit the other records: {mismatch.to_error()}"
+        raise SchemaError(f"{reason}; give every part the same schema=") from None
+
+
+def shards_of_run(manifest: Manifest | None, run: str) -> tuple[ShardEntry, ...] | None:
+    """What the run adds to the snapshot; None if it is not in it."""
+    if manifest is None:
+        return None
+    shards = tuple(shard for shard in manifest.shards if shard.name.startswith(f"{run}/"))
+    return shards if shards or manifest.run_id == run else None
+
+
+def commit_parts(folder: Folder, parts: Sequence[Part], options: SinkOptions) -> Manifest:
+    """Publish parts, and return the run's work. The caller holds the writer's and the run's lock.
+
+    Doing it again changes nothing, so a caller who lost the outcome can simply retry.
+    """
+    work = _join_parts(parts, options)
+    _check_present(folder, parts)
+    if not _is_committed(read_base(folder, options.mode), work, options.mode, folder.path):
+        commit(folder, work, options.mode)
+    return work
+
+
+def check_fit(folder: Folder, parts: Sequence[Part], options: SinkOptions) -> None:
+    """Raise if the parts' schemas, or the snapshot as it is now, would block `commit_parts`."""
+    work, base = _join_parts(parts, options), read_base(folder, options.mode)
+    if base is not None and not _is_committed(base, work, options.mode, folder.path):
+        combine(base, replace(work, lineage=lineage_after(folder, base, options.mode)))
+
+
+def _join_parts(parts: Sequence[Part], options: SinkOptions) -> Manifest:
+    root: Node = Unknown()
+    for part in parts:
+        root = join_part(root, part)
+    check_limits(root)
+    return replace(
+        parts[0]._work,
+        creation_timestamp=min(part._work.creation_timestamp for part in parts),
+        root=root,
+        shards=tuple(shard for part in parts for shard in part._work.shards),
+        graph_hash=options.graph_hash,
+        attrs=options.attrs,
+    )
+
+
+def _check_present(folder: Folder, parts: Sequence[Part]) -> None:
+    """One listing, whatever the size: workers' own checks cannot show that we see their files."""
+    run = parts[0].run
+    sizes = {f"{run}/{entry.name}": entry.size for entry in folder.child(run).entries()}
+    for part in parts:
+        for shard in part._work.shards:
+            if shard.name not in sizes:
+                raise missing_shard(folder, part, shard)
+            if sizes[shard.name] != shard.size_bytes:
+                reason = f"part {part.index} is damaged: the shard's size is not its receipt's"
+                raise CorruptError(reason, file=folder.path_of(shard.name), offset=0)
+
+
+def _is_committed(base: Manifest | None, work: Manifest, mode: str, path: str) -> bool:
+    live = shards_of_run(base, work.run_id)
+    if base is None or live is None or mode == "overwrite":
+        return False
+    if mode == "create":
+        return base.shards == work.shards
+    if live != work.shards:
+        reason = f"run {quote(work.run_id)} is already committed, with other parts"
+        raise ExistsError(f"{reason}; give each append a run of its own", file=path)
+    return True
+
+
+def remove_losers(folder: Folder, work: Manifest) -> None:
+    """Remove the shards that killed attempts left in a run that has just been committed."""
+    if not folder.can_lock:
+        return  # a second driver of this run may be about to publish them
+    run, listed = folder.child(work.run_id), {shard.name for shard in work.shards}
+    with suppress(StorageError):  # the commit stands, and `gc` can finish this
+        for entry in filter(run_files.is_shard_file, run.entries()):
+            if f"{work.run_id}/{entry.name}" not in listed:
+                run.remove(entry.name)
+
+
+def discard_run(folder: Folder, run: str) -> None:
+    """Remove a run unless it was ever committed. The caller makes sure that nobody will."""
+    entries = folder.child(run).entries()
+    if any(map(run_files.is_commit_file, entries)):
+        return
+    if shards_of_run(run_files.read_committed(folder), run) is not None:
+        return
+    own = [entry.name for entry in entries if run_files.is_run_file(entry) and not entry.is_link]
+    run_files.remove_files(folder.child(run), own)
+    run_files.remove_if_empty(folder.child(run))

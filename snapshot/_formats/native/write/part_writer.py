@@ -1,0 +1,149 @@
+"""Writing a part: batches are packed on several threads, and go in order into rolling shards."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+
+from snapshot._formats.base import SinkOptions
+from snapshot._formats.native.folder.run_files import is_shard_file, shard_name
+from snapshot._formats.native.read.catalog import open_shard_file
+from snapshot._formats.native.read.walk import Walk, Whole
+from snapshot._formats.native.spec.manifest import ShardEntry
+from snapshot._formats.native.spec.schemas import dict_names, encode_schema
+from snapshot._formats.native.write.packing import STREAMED_BYTES, PackedTensor, pack_batch
+from snapshot._formats.native.write.shard_writer import ShardWriter
+from snapshot._model.columns import Column, size_bytes
+from snapshot._model.types import Node
+from snapshot._proto import native_pb2
+from snapshot._storage import Folder
+from snapshot._threads import Task
+from snapshot.errors import CorruptError, SnapshotError
+
+# Keeps the other threads busy while this one waits for the disk.
+_SPARE_BATCHES = 2
+_COMPRESSES = {"auto": True, "zstd": True, "none": False}
+
+
+def compresses(compression: str) -> bool:
+    if compression.lower() not in _COMPRESSES:
+        raise ValueError(f"compression is 'zstd' or 'none' in this format, not {compression!r}")
+    return _COMPRESSES[compression.lower()]
+
+
+class PartWriter:
+    """`identity` is the part's shard header, without what changes from shard to shard."""
+
+    def __init__(
+        self, folder: Folder, identity: native_pb2.ShardHeader, options: SinkOptions
+    ) -> None:
+        self._folder = folder
+        self._run = folder.child(identity.run_id)
+        self._identity = identity
+        self._options = options
+        self._compress = compresses(options.compression)
+        self._packing: deque[tuple[Node, int, Task[list[PackedTensor]]]] = deque()
+        self._sealed: list[ShardEntry] = []
+        self._num_records = 0
+        self._shard: ShardWriter | None = None
+        self._names: list[tuple[str, ...]] = []
+        self._node: Node | None = None
+        self._layout = b""
+
+    def resume(self, shards: tuple[ShardEntry, ...]) -> None:
+        """Continue after a checkpoint's shards, once all of them verify. Later work is dropped."""
+        for entry in shards:
+            file = open_shard_file(self._folder, entry)
+            walk = Walk(file, entry, first_record=self._num_records, threads=self._options.threads)
+            batches = [(b.frame, len(b.records), b.raw_bytes, b.node) for b in _all_whole(walk)]
+            self._num_records += entry.num_records
+            if entry.index_offset:
+                self._sealed.append(entry)
+                continue
+            assert walk.header is not None
+            output = self._folder.reopen(entry.name, entry.size_bytes)
+            self._shard = ShardWriter(entry.name, output, walk.header)
+            for frame, num_records, raw_bytes, node in batches:
+                self._shard.count_batch(frame, num_records, raw_bytes)
+                self._names = dict_names(node)
+        if not self._folder.can_lock:
+            return  # the other shards may be those of a writer that is about to commit
+        kept = {entry.name.partition("/")[2] for entry in shards}
+        for found in reversed(self._run.entries()):
+            if is_shard_file(found) and found.name not in kept:
+                self._run.remove(found.name)
+
+    def write(self, node: Node, column: Column) -> None:
+        threads = self._options.threads
+        pack = partial(pack_batch, column, compress=self._compress, threads=threads)
+        is_large = size_bytes(column) > STREAMED_BYTES
+        self._packing.append((node, len(column), Task(pack, 1 if is_large else threads)))
+        self._append_until(0 if is_large or threads == 1 else threads + _SPARE_BATCHES)
+
+    def drain(self) -> None:
+        self._append_until(0)
+
+    def sync(self) -> tuple[ShardEntry, ...]:
+        """Make everything durable, and list it. The last shard stays open where it can."""
+        if not self._folder.can_reopen:
+            return self.seal()
+        self.drain()
+        if self._shard is not None:
+            self._shard.sync()
+        self._run.sync()
+        return (*self._sealed, *([] if self._shard is None else [self._shard.entry]))
+
+    def seal(self) -> tuple[ShardEntry, ...]:
+        self.drain()
+        self._seal_shard()
+        self._run.sync()
+        return tuple(self._sealed)
+
+    def abandon(self) -> None:
+        while self._packing:
+            self._packing.pop()[2].abandon()
+        if self._shard is not None:
+            self._shard.abandon()
+            self._shard = None
+
+    def _append_until(self, in_flight: int) -> None:
+        while len(self._packing) > in_flight:
+            node, num_records, task = self._packing.popleft()
+            tensors = task.result()
+            shard = self._shard_for(node)
+            shard.append(self._layout, num_records, tensors)
+            self._num_records += num_records
+            if shard.is_full(self._options.max_shard_bytes):
+                self._seal_shard()
+
+    def _shard_for(self, node: Node) -> ShardWriter:
+        if node is not self._node:
+            self._node = node
+            self._layout = encode_schema(node, as_layout=True).SerializeToString()
+            if (names := dict_names(node)) != self._names:
+                self._names = names
+                self._seal_shard()
+        if self._shard is None:
+            header = native_pb2.ShardHeader(
+                schema=encode_schema(node),
+                sequence=len(self._sealed),
+                first_record=self._num_records,
+            )
+            header.MergeFrom(self._identity)
+            name = f"{header.run_id}/{shard_name(header.sequence, header.part, header.attempt)}"
+            self._shard = ShardWriter.start(name, self._folder.create(name), header)
+        return self._shard
+
+    def _seal_shard(self) -> None:
+        if self._shard is not None:
+            self._sealed.append(self._shard.seal())
+            self._shard = None
+
+
+def _all_whole(walk: Walk) -> Iterator[Whole]:
+    for step in walk:
+        if isinstance(step, SnapshotError):
+            if isinstance(step, CorruptError):
+                step.reason += "; this was checkpointed, so resuming would lose records"
+                step.reason += " (`snapshot recover` saves the rest)"
+            raise step
+        yield step

@@ -1,0 +1,1 @@
+"""TensorFlow's bytes: compressed streams, records, tensors and the element spec."""

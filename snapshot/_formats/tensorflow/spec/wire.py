@@ -1,0 +1,147 @@
+"""The wire format of tensors, read in many messages at once and written around its contents."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from snapshot._model.columns import take_ranges
+from snapshot._model.types.dtypes import Array
+
+MAX_MESSAGE_BYTES = (1 << 31) - 1
+_MAX_VARINT_SHIFT = 56  # nine bytes: all that a size can need
+
+
+def varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number > 0x7F:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+def read_varint(data: Any, at: int) -> tuple[int, int]:
+    """The number at `at` and where it ends, or a `ValueError`."""
+    number = 0
+    for count, byte in enumerate(bytes(data[at : at + 10])):
+        number |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return number, at + count + 1
+    raise ValueError("a number does not end")
+
+
+@lru_cache(maxsize=4096)
+def prefix(field_number: int, size: int) -> bytes:
+    """What precedes the content of a bytes or message field."""
+    return varint(field_number << 3 | 2) + varint(size)
+
+
+def sized_field(field_number: int, content: bytes) -> bytes:
+    return prefix(field_number, len(content)) + content
+
+
+@lru_cache(maxsize=4096)
+def shape_field(shape: tuple[int, ...]) -> bytes:
+    """A TensorShapeProto as field 2, where both TensorProto and TensorMetadata have it."""
+    dims = (b"\x08" + varint(size) if size else b"" for size in shape)
+    return sized_field(2, b"".join(sized_field(2, dim) for dim in dims))
+
+
+@lru_cache(maxsize=4096)
+def tensor_header(code: int, shape: tuple[int, ...], size: int) -> bytes:
+    """What makes a TensorProto of `size` bytes of content."""
+    return b"\x08" + varint(code) + shape_field(shape) + (prefix(4, size) if size else b"")
+
+
+def unaligned(data: Array, dtype: str) -> Array:
+    """A view whose item `i` is the number that starts at byte `i`."""
+    count = max(len(data) - np.dtype(dtype).itemsize + 1, 0)
+    return np.ndarray((count,), dtype, data, strides=(1,))
+
+
+class Irregular(Exception):
+    """A message is not laid out the way TensorFlow writes it. It may be valid all the same."""
+
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+
+def require(condition: Array) -> None:
+    if not condition.all():
+        raise Irregular(int(condition.argmin()))
+
+
+class Cursor:
+    """A position in each of many messages in one buffer. Each step advances them all."""
+
+    def __init__(self, data: Array, at: Array, stops: Array) -> None:
+        self.data = data
+        self.at = at
+        self.stops = stops
+
+    def __len__(self) -> int:
+        return len(self.at)
+
+    @property
+    def remaining(self) -> Array:
+        sizes: Array = self.stops - self.at
+        return sizes
+
+    def skip(self, literal: bytes) -> bool:
+        """Step over these bytes if every message has them next."""
+        if (self.remaining < len(literal)).any():
+            return False
+        if unaligned(self.data, f"V{len(literal)}")[self.at].tobytes() != literal * len(self):
+            return False
+        self.at = self.at + len(literal)
+        return True
+
+    def expect(self, literal: bytes, where: Array | None = None) -> None:
+        """Step over these bytes, in all the messages or those that `where` marks."""
+        for byte in literal:
+            found = self.data.take(self.at, mode="clip") == byte
+            require(found if where is None else found | ~where)
+            self.at = self.at + (1 if where is None else where)
+
+    def varint(self, where: Array | None = None) -> Array:
+        """Read a number; 0 for the messages that `where` leaves out."""
+        numbers = np.zeros(len(self), np.int64)
+        for shift in range(0, _MAX_VARINT_SHIFT + 1, 7):
+            byte = self.data.take(self.at, mode="clip")
+            if where is not None:
+                byte *= where
+            self.at = self.at + (1 if where is None else where)
+            numbers |= (byte & 0x7F).astype(np.int64) << shift
+            where = byte > 0x7F
+            if not where.any():
+                return numbers
+        assert where is not None
+        raise Irregular(int(where.argmax()))
+
+    def sized(self, where: Array | None = None) -> "Cursor":
+        """Step over a size and that many bytes, and return a cursor on those bytes."""
+        sizes = self.varint(where)
+        require(sizes <= self.remaining)
+        inner = Cursor(self.data, self.at, self.at + sizes)
+        self.at = inner.stops
+        return inner
+
+    def field(self, number: int, where: Array | None = None) -> "Cursor":
+        """Step over a bytes or message field, and return a cursor on its content."""
+        self.expect(varint(number << 3 | 2), where)
+        return self.sized(where)
+
+    def finish(self) -> None:
+        require(self.at == self.stops)
+
+    def gather(self) -> Array:
+        """The rest of each message, end to end. It keeps no much larger buffer alive."""
+        sizes = self.remaining
+        size = int(sizes[0])
+        if len(self) == 1 and size > len(self.data) // 2:
+            return self.data[self.at[0] : self.stops[0]]
+        if size and (sizes == size).all():
+            return unaligned(self.data, f"V{size}")[self.at].view(np.uint8)
+        gathered: Array = take_ranges(self.data, self.at, sizes)
+        return gathered

@@ -1,0 +1,1 @@
+"""Writing a folder that `tf.data.Dataset.load` reads."""

@@ -1,0 +1,86 @@
+"""Joining pieces of a column as they arrive, so that the whole is never held twice."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from snapshot._model.columns import Column, Group, Lists
+from snapshot._model.types.dtypes import Array, as_bytes
+
+
+def collect(pieces: Iterable[Column], length: int) -> Column:
+    """The pieces end to end. There is at least one, and together they have `length` rows."""
+    whole: Any = None
+    for piece in pieces:
+        if whole is None:
+            if len(piece) == length:
+                return piece
+            whole = _collector(piece, length)
+        whole.add(piece)
+    column: Column = whole.finish()
+    return column
+
+
+def _collector(like: Column, length: int | None) -> Any:
+    if isinstance(like, Lists):
+        return _ListsCollector(like)
+    if isinstance(like, Group):
+        return _GroupCollector(like, length)
+    return _GrowingArray(like) if length is None else _SizedArray(like, length)
+
+
+class _SizedArray:
+    def __init__(self, like: Array, length: int) -> None:
+        self._array = np.empty((length, *like.shape[1:]), like.dtype)
+        self._length = 0
+
+    def add(self, piece: Array) -> None:
+        self._array[self._length : self._length + len(piece)] = piece
+        self._length += len(piece)
+
+    def finish(self) -> Array:
+        return self._array[: self._length]
+
+
+class _GrowingArray:
+    def __init__(self, like: Array) -> None:
+        self._dtype, self._row_shape = like.dtype, like.shape[1:]
+        self._bytes = bytearray()
+        self._length = 0
+
+    def add(self, piece: Array) -> None:
+        self._bytes += as_bytes(piece).data
+        self._length += len(piece)
+
+    def finish(self) -> Array:
+        items = np.frombuffer(self._bytes, np.uint8).view(self._dtype)
+        return items.reshape(self._length, *self._row_shape)
+
+
+class _ListsCollector:
+    def __init__(self, like: Lists) -> None:
+        self._offsets = _GrowingArray(like.offsets)
+        self._offsets.add(like.offsets[:1])
+        self._items = _collector(like.items, None)
+        self._num_items = 0
+
+    def add(self, piece: Lists) -> None:
+        self._offsets.add(piece.offsets[1:] + self._num_items)
+        self._items.add(piece.items)
+        self._num_items += len(piece.items)
+
+    def finish(self) -> Lists:
+        return Lists(self._offsets.finish(), self._items.finish())
+
+
+class _GroupCollector:
+    def __init__(self, like: Group, length: int | None) -> None:
+        self._children = [_collector(child, length) for child in like.children]
+
+    def add(self, piece: Group) -> None:
+        for collector, child in zip(self._children, piece.children, strict=True):
+            collector.add(child)
+
+    def finish(self) -> Group:
+        return Group(tuple(collector.finish() for collector in self._children))

@@ -1,0 +1,1 @@
+"""Between callers' Python values and columns."""

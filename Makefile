@@ -15,7 +15,7 @@ fuzz_packages := atheris
 bench_packages := tensorflow-cpu pylance vortex-data array-record matplotlib
 
 .PHONY: demo test lint format proto check-proto test-install test-large test-tensorflow \
-	test-frameworks test-ray test-store fuzz bench
+	test-frameworks test-ray test-store test-release fuzz bench
 .PRECIOUS: .venvs/%/ready
 
 demo: $(DEV)/ready
@@ -35,6 +35,9 @@ format: $(DEV)/ready
 
 test-install: $(DEV)/ready
 	$(DEV)/bin/python $(PYTEST) tests/with_install
+
+test-release: $(DEV)/ready
+	$(DEV)/bin/python $(PYTEST) tests/with_release
 
 test-large: $(DEV)/ready
 	$(DEV)/bin/python $(PYTEST) tests/large

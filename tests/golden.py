@@ -154,7 +154,7 @@ def interrupt(path, checkpointed, later, **options):
         live = Path(scratch, "live")
         if path.exists():
             shutil.copytree(path, live)
-        with snapshot.Writer(live, max_batch_bytes=64, threads=1, **options) as writer:
+        with snapshot.Writer(live, threads=1, **options) as writer:
             for record in checkpointed:
                 writer.write(record)
             writer.checkpoint()
@@ -164,12 +164,14 @@ def interrupt(path, checkpointed, later, **options):
 
 
 def interrupted(path):
-    interrupt(path, numbered(0, 20), numbered(20, 30), max_shard_bytes=1000, attrs={"note": "é"})
+    options = {"max_batch_bytes": 64, "max_shard_bytes": 1000, "attrs": {"note": "é"}}
+    interrupt(path, numbered(0, 20), numbered(20, 30), **options)
 
 
 def interrupted_append(path):
     snapshot.write(path, numbered(0, 5))
-    interrupt(path, numbered(5, 20), numbered(20, 30), mode="append", resume="second")
+    options = {"max_batch_bytes": 64, "mode": "append", "resume": "second"}
+    interrupt(path, numbered(5, 20), numbered(20, 30), **options)
 
 
 def cache(path):

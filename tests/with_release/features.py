@@ -1,0 +1,89 @@
+"""What today's code can write, and which releases must read it. A new feature is one more entry.
+
+`since` is the oldest release that must read the files. Every older one must refuse them at `open`,
+and leave them as they are. Give `UNRELEASED` for what every release must refuse.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import snapshot
+from tests.forge import forge_metadata
+from tests.golden import numbered
+from tests.with_release.programs import write_golden, write_random, write_typical
+from tests.with_release.releases import UNRELEASED
+
+
+class Setting(NamedTuple):
+    """Options for a writer. They are also tried on unfinished runs, on parts and on a cache."""
+
+    options: dict
+    since: str
+
+
+class Feature(NamedTuple):
+    """`write(path)` makes a finished snapshot, and returns the records that it holds."""
+
+    write: Callable
+    since: str
+
+
+def appended(path):
+    snapshot.write(path, numbered(0, 5), compression="none", attrs={"note": "é"})
+    snapshot.write(path, numbered(5, 9), compression="none", mode="append", resume="second")
+    return numbered(0, 9)
+
+
+def overwritten(path):
+    snapshot.write(path, [(1.5,)], compression="none")
+    snapshot.write(path, numbered(0, 9), compression="none", mode="overwrite")
+    return numbered(0, 9)
+
+
+def built(path):
+    def produce(start):
+        return [{"id": n, "text": f"record {n}"} for n in range(start, start + 3)]
+
+    snapshot.build(path, produce, [0, 3, 6], num_workers=1, compression="none", progress=False)
+    return numbered(0, 9)
+
+
+def with_an_unknown_feature(path):
+    snapshot.write(path, numbered(0, 9))
+    forge_metadata(path, lambda record: record.manifest.required_features.append("unknown"))
+    (copy,) = path.glob("*/commit-*.metadata")
+    copy.write_bytes((path / "snapshot.metadata").read_bytes())
+    return numbered(0, 9)
+
+
+SETTINGS = {
+    "default": Setting({}, since="0.1.0"),
+    "zstd": Setting({"compression": "zstd"}, since="0.1.0"),
+    "uncompressed": Setting({"compression": "none"}, since="0.1.0"),
+    "small_shards": Setting(
+        {"compression": "none", "max_batch_bytes": 20_000, "max_shard_bytes": 100_000},
+        since="0.1.0",
+    ),
+}
+
+FEATURES = {
+    "dtypes": Feature(partial(write_golden, name="dtypes"), since="0.1.0"),
+    "structures": Feature(partial(write_golden, name="structures"), since="0.1.0"),
+    "encodings": Feature(partial(write_golden, name="encodings"), since="0.1.0"),
+    "evolution": Feature(partial(write_golden, name="evolution"), since="0.1.0"),
+    "table": Feature(partial(write_golden, name="table"), since="0.1.0"),
+    "empty": Feature(partial(write_golden, name="empty"), since="0.1.0"),
+    "appended": Feature(appended, since="0.1.0"),
+    "overwritten": Feature(overwritten, since="0.1.0"),
+    "built": Feature(built, since="0.1.0"),
+    "unknown_feature": Feature(with_an_unknown_feature, since=UNRELEASED),
+    **{
+        f"random_{seed}": Feature(partial(write_random, seed=seed, compression="none"), "0.1.0")
+        for seed in range(10)
+    },
+    **{
+        name: Feature(partial(write_typical, **setting.options), setting.since)
+        for name, setting in SETTINGS.items()
+    },
+}

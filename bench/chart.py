@@ -1,58 +1,67 @@
-"""The chart: a bar for each workload on each line that has a goal against a peer."""
+"""The chart: a panel for each headline, with a row for each peer and a mark for each workload."""
 
+from itertools import cycle
+from math import ceil
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, NullLocator
 
-from bench import names
-from bench.goals import GOALS, Goal
+from bench.comparison import against_peers
 from bench.lines import LINES
+from bench.questions import HEADLINES
 from bench.results import TIMES, Results
 from bench.workloads import WORKLOADS
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7")
-_BAR = 0.2
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+_MARKERS = "osD^vP"
+_COLUMNS = 2
+# The share of a peer's row over which its marks are spread, so that equal ones do not hide.
+_SPREAD = 0.5
 
 
 def draw(results: Results, path: Path) -> None:
-    goals = [goal for goal in GOALS if goal.kind == "faster" and goal.against in names.PEERS]
-    figure = Figure(figsize=(9, 1.2 + 0.6 * len(goals)), layout="constrained")
-    axes = figure.subplots()
-    for row, goal in enumerate(goals):
-        _draw_goal(axes, row, goal, results)
+    rows = ceil(len(HEADLINES) / _COLUMNS)
+    figure = Figure(figsize=(9, 0.8 + 2 * rows), layout="constrained")
+    handles: dict[object, Any] = {}
+    for number, line in enumerate(HEADLINES, 1):
+        axes = figure.add_subplot(rows, _COLUMNS, number, sharex=next(iter(figure.axes), None))
+        axes.set_title(LINES[line].title, loc="left", fontsize=10, fontweight="bold")
+        _draw_ratios(axes, against_peers(results, line))
+        _style(axes)
+        handles |= {mark.get_label(): mark for mark in axes.collections}
 
-    axes.set_yticks(range(len(goals)), [_label(goal) for goal in goals], fontsize=9)
-    axes.set_ylim(len(goals) - 0.5, -0.5)
-    axes.set_xscale("log")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}{TIMES}"))
-    axes.set_xlabel("Speed of snapshot relative to the peer; further right is faster")
-    axes.axvline(1, color="0.3", linewidth=0.8)
-    axes.grid(axis="x", color="0.9")
-    axes.set_axisbelow(True)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-
-    handles = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-    shown = {name: handles[name] for name in (*WORKLOADS, "goal") if name in handles}
-    figure.legend(shown.values(), shown, loc="outside upper right", ncols=5, frameon=False)
+    figure.legend(handles.values(), handles, loc="outside upper right", ncols=6, frameon=False)
+    figure.supxlabel(
+        "The peer's time or size over snapshot's. To the right of the line, snapshot is better.",
+        fontsize=10,
+    )
     # Without a date or random ids, the same results give the same file.
     with matplotlib.rc_context({"svg.hashsalt": "snapshot"}):
         figure.savefig(path, metadata={"Date": None})
 
 
-def _draw_goal(axes: Any, row: int, goal: Goal, results: Results) -> None:
-    for slot, (workload, colour) in enumerate(zip(WORKLOADS, _COLOURS, strict=True)):
-        if measurement := results.lines.get(goal.line, {}).get(workload):
-            y = row + (slot - (len(WORKLOADS) - 1) / 2) * _BAR
-            axes.barh(y, goal.figure(measurement) - 1, _BAR, left=1, color=colour, label=workload)
-            axes.plot(goal.bound_on(workload), y, "k|", markersize=9, mew=2, label="goal")
+def _draw_ratios(axes: Any, ratios: dict[str, dict[str, float]]) -> None:
+    styles = zip(WORKLOADS, cycle(_COLOURS), cycle(_MARKERS))
+    for slot, (workload, colour, marker) in enumerate(styles):
+        shift = _SPREAD * ((slot + 0.5) / len(WORKLOADS) - 0.5)
+        for row, by_workload in enumerate(ratios.values()):
+            if workload in by_workload:
+                x = by_workload[workload]
+                axes.scatter(x, row + shift, s=22, color=colour, marker=marker, label=workload)
+    axes.set_yticks(range(len(ratios)), list(ratios))
+    axes.set_ylim(len(ratios) - 0.5, -0.5)
 
 
-def _label(goal: Goal) -> str:
-    return f"{LINES[goal.line].title.removesuffix(', per record')}\nagainst {goal.against}"
+def _style(axes: Any) -> None:
+    axes.set_xscale("log")
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}{TIMES}"))
+    axes.axvline(1, color="0.3", linewidth=0.8)
+    axes.grid(color="0.9")
+    axes.set_axisbelow(True)
+    axes.tick_params(length=0, labelsize=9)
+    axes.spines[:].set_visible(False)

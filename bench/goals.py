@@ -1,4 +1,4 @@
-"""Every goal, declared once. The console, the tables and the chart all judge by this list."""
+"""Every goal, declared once. The benchmark prints its verdict on each as it runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,56 +1,63 @@
-"""The command that renders the results into docs/performance.md and its chart."""
+"""The command that renders the results into docs/performance.md, its chart and the README."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
 import click
 
 from bench import names
-from bench.goals import GOALS, Goal
-from bench.lines import LINES, StandaloneLine, WorkloadLine
-from bench.results import (
-    DEFAULT_PATH,
-    NO_WORKLOAD,
-    TIMES,
-    Measurement,
-    Metric,
-    Results,
-    Samples,
-    ratio,
-    show,
-    show_number,
-)
-from bench.workloads import WORKLOADS
+from bench.comparison import against_peers
+from bench.lines import LINES
+from bench.questions import HEADLINES, Question, questions
+from bench.results import DEFAULT_PATH, TIMES, Metric, Results, Samples, ratio, show, show_number
 
-_PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+README = Path(__file__).parents[1] / "README.md"
+PAGE = README.parent / "docs" / "performance.md"
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+# A table's row: the text under each heading that it has.
+Row = dict[str, str]
 
 
 @click.command()
 @click.option("--results", "results_path", default=DEFAULT_PATH, type=_EXISTING_FILE)
-@click.option("--page", default=_PAGE, type=_EXISTING_FILE, help="The chart goes beside it.")
-def main(results_path: Path, page: Path) -> None:
-    """Rewrite the tables between the page's marker comments, and draw the chart."""
+@click.option("--page", default=PAGE, type=_EXISTING_FILE, help="The chart goes beside it.")
+@click.option("--readme", default=README, type=_EXISTING_FILE)
+def main(results_path: Path, page: Path, readme: Path) -> None:
+    """Rewrite the tables between the pages' marker comments, and draw the chart."""
     from bench.chart import draw
 
     results, chart = Results.load(results_path), page.with_suffix(".svg")
-    try:
-        text = fill(page.read_text("utf-8"), sections(results, chart.name))
-    except ValueError as error:
-        raise click.UsageError(f"{page}: {error}") from error
+    sections = {page: page_sections(results, chart.name), readme: readme_sections(results)}
+    texts = {}
+    for path, contents in sections.items():
+        try:
+            texts[path] = fill(path.read_text("utf-8"), contents)
+        except ValueError as error:
+            raise click.UsageError(f"{path}: {error}") from error
     draw(results, chart)
-    page.write_text(text, "utf-8")
+    for path, text in texts.items():
+        path.write_text(text, "utf-8")
 
 
-def sections(results: Results, chart_name: str) -> dict[str, str]:
+def page_sections(results: Results, chart_name: str) -> dict[str, str]:
+    answers = (block for question in questions() for block in _answer(question, results))
     return {
-        "chart": f"![Speed relative to each peer, beside the goal]({chart_name})",
-        "goals": _goals(results),
-        "figures": _figures(results),
+        "chart": f"![The size and speed of each peer, relative to snapshot]({chart_name})",
+        "answers": "\n\n".join(answers),
+        "losses": _losses(results),
         "setup": _setup(results),
     }
+
+
+def readme_sections(results: Results) -> dict[str, str]:
+    rows = []
+    for key in HEADLINES:
+        spans = {peer: _span(each.values()) for peer, each in against_peers(results, key).items()}
+        rows.append({"Measurement": LINES[key].title, **spans})
+    return {"headline": _table(rows)}
 
 
 def fill(page: str, contents: Mapping[str, str]) -> str:
@@ -63,48 +70,21 @@ def fill(page: str, contents: Mapping[str, str]) -> str:
     return page
 
 
-def _goals(results: Results) -> str:
-    def cell(goal: Goal, workload: str) -> str:
-        measurement = results.lines.get(goal.line, {}).get(workload)
-        if measurement is None:
-            return "not measured" if workload in _workloads_of(goal.line) else ""
-        verdict = goal.verdict(measurement, workload)
-        return verdict if goal.is_met(measurement, workload) else f"**{verdict}**"
-
-    def table(kind: type, workloads: Sequence[str]) -> str:
-        rows = [
-            [LINES[goal.line].title, str(goal), *(cell(goal, name) for name in workloads)]
-            for goal in GOALS
-            if isinstance(LINES[goal.line], kind)
-        ]
-        return _table(["Operation", "Goal", *(name or "Result" for name in workloads)], rows)
-
-    return f"{table(WorkloadLine, list(WORKLOADS))}\n\n{table(StandaloneLine, [NO_WORKLOAD])}"
-
-
-def _figures(results: Results) -> str:
-    blocks = []
-    for key, line in LINES.items():
-        stored = results.lines.get(key, {})
-        measured = {name: stored[name] for name in _workloads_of(key) if name in stored}
-        if measured:
-            blocks.append(f"### {line.title} (`{key}`)")
-            blocks += [_line_table(measured, metric) for metric in next(iter(measured.values()))]
-    return "\n\n".join(blocks)
-
-
-def _line_table(measured: Mapping[str, Measurement], metric: Metric) -> str:
-    contenders = list(dict.fromkeys(name for each in measured.values() for name in each[metric]))
-    rows = [
-        [workload, *(_figure(measurement[metric], name, metric) for name in contenders)]
-        for workload, measurement in measured.items()
-    ]
-    return _table([metric.capitalize(), *contenders], rows)
+def _answer(question: Question, results: Results) -> list[str]:
+    """A heading, and a table for each metric. Nothing if none of its lines was measured."""
+    tables: dict[Metric, list[Row]] = {}
+    for key in question.lines:
+        for position, (workload, measurement) in enumerate(results.lines.get(key, {}).items()):
+            title = "" if position else LINES[key].title
+            for metric, samples in measurement.items():
+                figures = {name: _figure(samples, name, metric) for name in samples}
+                row = {metric.capitalize(): title, "Workload": workload, **figures}
+                tables.setdefault(metric, []).append(row)
+    blocks = [f"## {question.text}", question.note, *map(_table, tables.values())]
+    return list(filter(None, blocks)) if tables else []
 
 
 def _figure(samples: Samples, name: str, metric: Metric) -> str:
-    if name not in samples:
-        return ""
     text, reference = show(median(samples[name]), metric), next(iter(samples))
     if name == reference:
         return text
@@ -113,19 +93,36 @@ def _figure(samples: Samples, name: str, metric: Metric) -> str:
     return f"**{text}**" if name in names.PEERS and relative < 1 else text
 
 
+def _losses(results: Results) -> str:
+    rows = []
+    for key in (key for question in questions() for key in question.lines):
+        for peer, ratios in against_peers(results, key).items():
+            wins = [
+                f"{workload} {show_number(1 / relative)}{TIMES}".strip()
+                for workload, relative in ratios.items()
+                if relative < 1
+            ]
+            if wins:
+                rows.append({"Measurement": LINES[key].title, "Peer": peer, "By": ", ".join(wins)})
+    return _table(rows) if rows else "No peer is better in any measurement."
+
+
+def _span(ratios: Collection[float]) -> str:
+    ends = (f"{end:.0f}" if end >= 10 else f"{end:#.2g}" for end in (min(ratios), max(ratios)))
+    return " to ".join(dict.fromkeys(ends))
+
+
 def _setup(results: Results) -> str:
     setup = results.setup
     versions = ", ".join(f"{name} {version}" for name, version in setup.versions.items())
     return f"- Machine: {setup.machine}.\n- Versions: {versions}.\n- Scale: {setup.scale:g}."
 
 
-def _workloads_of(key: str) -> Sequence[str]:
-    line = LINES[key]
-    return line.workloads if isinstance(line, WorkloadLine) else [NO_WORKLOAD]
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+def _table(rows: Sequence[Row]) -> str:
+    """A column that is empty in every row is left out."""
+    header = list(dict.fromkeys(name for row in rows for name, text in row.items() if text))
+    cells = ([row.get(name, "") for name in header] for row in rows)
+    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *cells])
 
 
 if __name__ == "__main__":

@@ -32,19 +32,19 @@ class StandaloneLine:
 LINES: dict[str, WorkloadLine | StandaloneLine] = {
     "write": WorkloadLine("Write an Arrow table, synced", bulk.write),
     "write-records": WorkloadLine("Write one by one, per record", streams.write_records, ("rows",)),
-    "size": WorkloadLine("Size", bulk.size),
+    "size": WorkloadLine("Size on disk", bulk.size),
     "scan": WorkloadLine("Open and read all to Arrow", bulk.scan),
     "fetch-zstd": WorkloadLine("One random record, zstd", partial(access.fetch, raw=False)),
-    "fetch-raw": WorkloadLine("One random record, raw", partial(access.fetch, raw=True)),
-    "take-zstd": WorkloadLine("Take 256 random records, zstd", partial(access.take, raw=False)),
-    "take-raw": WorkloadLine("Take 256 random records, raw", partial(access.take, raw=True)),
+    "fetch-raw": WorkloadLine("One random record, uncompressed", partial(access.fetch, raw=True)),
+    "take-zstd": WorkloadLine("256 random records, zstd", partial(access.take, raw=False)),
+    "take-raw": WorkloadLine("256 random records, uncompressed", partial(access.take, raw=True)),
     "iterate": WorkloadLine("Iterate, per record", streams.iterate),
     **{
         f"tensorflow-{codec}": WorkloadLine(
             f"Batches from TensorFlow's folder, {label}, per record",
             partial(streams.tensorflow_batches, codec=codec),
         )
-        for codec, label in {"none": "raw", "gzip": "gzip", "snappy": "snappy"}.items()
+        for codec, label in {"none": "uncompressed", "gzip": "gzip", "snappy": "snappy"}.items()
     },
     "cold-scan": WorkloadLine("Open and read all to Arrow, cold cache", bulk.cold_scan),
     "cold-fetch": WorkloadLine("One random record, cold cache", access.cold_fetch),

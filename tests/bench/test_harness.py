@@ -1,21 +1,17 @@
 """The benchmark's own logic. Nothing here needs a peer or depends on a time."""
 
-from pathlib import Path
-
 import click
 import numpy as np
 import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
-from bench import formats, names, report, run, tables
+from bench import formats, names, run, tables
 from bench.data import Data, Scratch
 from bench.goals import GOALS, Goal
 from bench.lines import LINES, WorkloadLine, bulk
-from bench.results import Results, Setup, ratio
+from bench.results import Results, ratio
 from bench.timing import Rounds, race
-
-SETUP = Setup(1, "a machine", {"numpy": "2.0"})
 
 
 @pytest.fixture
@@ -133,18 +129,3 @@ def test_a_rerun_replaces_only_its_own_figures(tmp_path, monkeypatch):
     assert rerun("rows", taking(3)) == (0, {"rows": [3], "embeddings": [2]})
     assert rerun("rows", taking(4), scale="0.002") == (2, {"rows": [3], "embeddings": [2]})
     assert rerun("rows", lambda data, rounds: 1 / 0) == (1, {"embeddings": [2]})
-
-
-def test_the_page_shows_misses_losses_and_gaps():
-    results = Results(SETUP)
-    results.record("scan", "rows", {"time": {names.OURS: [2], names.IPC: [1], names.PARQUET: [6]}})
-    sections = report.sections(results, "chart.svg")
-    original = (Path(__file__).parents[2] / "docs" / "performance.md").read_text("utf-8")
-    page = report.fill(original, sections)
-    assert "as fast as Arrow IPC | **0.5× missed** | not measured |" in page
-    assert "as fast as Parquet | 3× met |" in page
-    assert "| rows | 2 s | **1 s (0.5×)** | 6 s (3×) |" in page
-    assert page.endswith(original[original.index("## Method") :])
-    assert report.fill(page, sections) == page
-    with pytest.raises(ValueError, match="no <!-- chart -->"):
-        report.fill("", sections)

@@ -20,7 +20,10 @@ def unharmed(path):
     before = contents(path)
     yield
     after = contents(path)
-    assert [name for name in before if after.get(name) != before[name]] == []
+    changed = [name for name in before if after.get(name) != before[name]]
+    # A lock's file holds nothing, and whoever takes the lock next removes it.
+    harmed = [name for name in changed if not name.endswith(".lock")]
+    assert not harmed, f"these files were changed or removed: {harmed}"
 
 
 @contextmanager

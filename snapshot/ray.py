@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from snapshot._api.read.snapshot import Snapshot, open
+from snapshot._api.read.snapshot import Snapshot, open, source_of
 from snapshot._api.write.writer import Writer
 from snapshot._arrow import Exporter, tags
 from snapshot._arrow.scalars import scalar_dtype
-from snapshot._formats.base import DEFAULT_SHARD_BYTES
 from snapshot._formats.native.write.part import Part
+from snapshot._formats.sink import DEFAULT_SHARD_BYTES
 from snapshot._jobs.build.target import Target, new_build_run
 from snapshot._jobs.build.task import Destination
 from snapshot._jobs.parts import PartOptions, commit_options
@@ -94,7 +94,7 @@ class _SnapshotDatasource(Datasource):  # type: ignore[misc]
     def __init__(self, snap: Snapshot) -> None:
         super().__init__()
         self._snap = snap
-        self._record_bytes = max(1, snap._view.source.mean_record_bytes())
+        self._record_bytes = max(1, source_of(snap).mean_record_bytes())
 
     def get_name(self) -> str:
         return "Snapshot"
@@ -105,10 +105,10 @@ class _SnapshotDatasource(Datasource):  # type: ignore[misc]
     def get_read_tasks(
         self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
     ) -> list[ReadTask]:
-        view, length = self._snap._view, len(self._snap)
+        source, length = source_of(self._snap), len(self._snap)
         # Where skipping records costs as much as reading them, more tasks only repeat the work.
-        count = max(1, min(parallelism, length)) if view.source.can_seek else 1
-        schema = Exporter(view.node).schema
+        count = max(1, min(parallelism, length)) if source.can_seek else 1
+        schema = Exporter(source.root).schema
         shared = ray.put(self._snap)  # once, and not in each task: it lists every shard
         return [
             ReadTask(
@@ -127,12 +127,12 @@ class _SnapshotDatasource(Datasource):  # type: ignore[misc]
 
 
 def _read_range(shared: Any, start: int, stop: int) -> Iterator[pa.Table]:
-    view = ray.get(shared)._view
-    exporter = Exporter(view.node)
+    source = source_of(ray.get(shared))
+    exporter = Exporter(source.root)
     if start == stop:
         yield exporter.schema.empty_table()
-    for piece in view.scan(start, stop):
-        with view.decoding():
+    for piece in source.scan(start, stop):
+        with source.decoding():
             table = pa.Table.from_batches(exporter.batches(piece))
         yield table
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from snapshot._model.types import Node, Unknown
-from snapshot._model.types.mismatch import Mismatch
+from snapshot._model.types.mismatch import schema_errors
 from snapshot._model.types.schema import root_of
 
 
@@ -21,7 +21,5 @@ def schema_bounds(schema: Any) -> tuple[Node, Node] | None:
 
     from snapshot import _arrow
 
-    try:
+    with schema_errors():
         return _arrow.import_schema(pa.schema(schema))
-    except Mismatch as mismatch:
-        raise mismatch.to_error() from None

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import snapshot
-from snapshot._api.read.view import View
+from snapshot._api.read.snapshot import source_of
 from snapshot._cli import options
 from snapshot._cli.json_values import to_json
 from snapshot._cli.output import (
@@ -23,7 +23,9 @@ from snapshot._cli.output import (
 from snapshot._display.excerpts import field_values, first_records
 from snapshot._display.spelling import spell
 from snapshot._display.wording import format_path
+from snapshot._formats.source import Source
 from snapshot._model.types import Node, leaves
+from snapshot._views.select import Selected
 
 MAX_FIELDS = 100
 MAX_JSON_ITEMS = 1 << 20
@@ -58,25 +60,25 @@ def head(path: str, count: int, columns: tuple[str, ...], as_json: bool, **readi
     up to 1,048,576 items are whole.
     """
     with snapshot.open(path, **reading) as snap:
-        view = options.select_columns(snap, columns)._view
+        source = source_of(options.select_columns(snap, columns))
         if as_json:
-            records = first_records(view, count, MAX_JSON_ITEMS)
-            print_json_array(to_json(view.node, record, MAX_JSON_ITEMS) for record in records)
+            records = first_records(source, count, MAX_JSON_ITEMS)
+            print_json_array(to_json(source.root, record, MAX_JSON_ITEMS) for record in records)
         else:
-            _print_records(view, count)
+            _print_records(source, count)
 
 
-def _print_records(view: View, count: int) -> None:
-    paths = [path for path, _ in leaves(view.node)]
+def _print_records(source: Source, count: int) -> None:
+    paths = [path for path, _ in leaves(source.root)]
     if not paths:
         return
     if len(paths) > MAX_FIELDS:
-        view = view.select(paths[:MAX_FIELDS])
+        source = Selected(source, paths[:MAX_FIELDS])
     names = [format_path(path) for path in paths[:MAX_FIELDS]]
     width = shutil.get_terminal_size((120, 0)).columns
     limit = max(width - max(map(len, names), default=0) - _EXTENT_WIDTH, _MIN_VALUE_WIDTH)
-    records = first_records(view, count, _MAX_TEXT_ITEMS)
-    rows = (list(_cells(view.node, record, limit)) for record in records)
+    records = first_records(source, count, _MAX_TEXT_ITEMS)
+    rows = (list(_cells(source.root, record, limit)) for record in records)
 
     first = list(islice(rows, _MAX_TABLE_RECORDS + 1))
     header, table = ["#", *names], [[str(index), *row] for index, row in enumerate(first)]

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import snapshot
+from snapshot._api.read.snapshot import source_of
 from snapshot._cli import options
 from snapshot._cli.output import (
     format_bytes,
@@ -22,8 +23,9 @@ from snapshot._cli.output import (
 from snapshot._display.spelling import spell_types
 from snapshot._display.wording import format_path, format_ratio
 from snapshot._formats import NATIVE
-from snapshot._formats.base import Sizes, Source
+from snapshot._formats.base import Sizes
 from snapshot._formats.native.read.unfinished import read_so_far
+from snapshot._formats.source import Source
 from snapshot._jobs.cache import is_cache_root, list_entries
 from snapshot._model.types import Field, Node, leaves
 from snapshot._progress import progress_bar
@@ -75,7 +77,7 @@ def info(path: str, as_json: bool, drop_position: bool | None) -> None:
     except UnfinalizedError:
         snap = snapshot.open(folder, drop_position=drop_position, allow_unfinalized=True)
     with snap:
-        found = _Findings(snap._view.source)
+        found = _Findings(source_of(snap))
         try:
             _measure(found, folder)
         except SnapshotError:
@@ -89,12 +91,14 @@ def info(path: str, as_json: bool, drop_position: bool | None) -> None:
 
 def _measure(found: _Findings, folder: Folder) -> None:
     source = found.source
-    if source.format == NATIVE:
+    if source.stored.format == NATIVE:
         found.num_records = len(source)
-        found.work = _find_work(folder, source.threads) if source.metadata.finalized else None
+        found.work = (
+            _find_work(folder, source.threads) if source.stored.metadata.finalized else None
+        )
     with progress_bar("Measuring"):
-        found.sizes = source.sizes(MAX_MEASURED_SHARDS)
-        if found.sizes.stored_bytes <= MAX_COUNTED_BYTES or not source.metadata.finalized:
+        found.sizes = source.stored.sizes(MAX_MEASURED_SHARDS)
+        if found.sizes.stored_bytes <= MAX_COUNTED_BYTES or not source.stored.metadata.finalized:
             found.num_records = len(source)
 
 
@@ -116,7 +120,7 @@ def _show(found: _Findings, as_json: bool) -> None:
         return
     print_facts(_facts(found))
     _print_fields(found.source.root, found.sizes)
-    _print_attrs(found.source.attrs)
+    _print_attrs(found.source.stored.attrs)
 
 
 def _as_json(found: _Findings) -> dict[str, Any]:
@@ -136,25 +140,30 @@ def _as_json(found: _Findings) -> dict[str, Any]:
             }
         )
     return {
-        "path": source.path,
-        "format": source.format,
-        "finalized": source.metadata.finalized,
+        "path": source.stored.path,
+        "format": source.stored.format,
+        "finalized": source.stored.metadata.finalized,
         "num_records": found.num_records,
         "num_shards": sizes and sizes.num_shards,
         "stored_bytes": sizes and sizes.stored_bytes,
         "in_progress": found.work and vars(found.work),
-        "metadata": vars(source.metadata),
-        "attrs": source.attrs,
+        "metadata": vars(source.stored.metadata),
+        "attrs": source.stored.attrs,
         "field_sizes_estimated": bool(sizes and sizes.is_estimate),
         "fields": fields,
     }
 
 
 def _facts(found: _Findings) -> list[tuple[str, str]]:
-    source, sizes, work, metadata = found.source, found.sizes, found.work, found.source.metadata
+    source, sizes, work, metadata = (
+        found.source,
+        found.sizes,
+        found.work,
+        found.source.stored.metadata,
+    )
     facts = {
-        "path": source.path,
-        "format": f"{source.format}, version {metadata.version}",
+        "path": source.stored.path,
+        "format": f"{source.stored.format}, version {metadata.version}",
         "state": "finalized" if metadata.finalized else "not finalized",
         "records": _describe_count(found),
         "in progress": work
@@ -169,7 +178,7 @@ def _facts(found: _Findings) -> list[tuple[str, str]]:
 
 
 def _describe_count(found: _Findings) -> str:
-    metadata = found.source.metadata
+    metadata = found.source.stored.metadata
     if found.num_records is not None:
         return f"{found.num_records:,}" + ("" if metadata.finalized else " written so far")
     claim = f"{metadata.num_elements:,} claimed" if metadata.num_elements > 0 else "not stored"

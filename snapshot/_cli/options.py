@@ -4,7 +4,7 @@ import csv
 
 import click
 
-from snapshot._api.read.snapshot import Snapshot
+from snapshot._api.read.snapshot import Snapshot, source_of
 from snapshot._model.types import Node, Struct
 from snapshot._model.types.mismatch import Path
 
@@ -43,7 +43,7 @@ def select_columns(snap: Snapshot, columns: tuple[str, ...]) -> Snapshot:
     """The view that `--columns` asks for. A name that holds a comma or slash is tried whole."""
     if not columns:
         return snap
-    root, paths = snap._view.node, []
+    root, paths = source_of(snap).root, []
     for text in columns:
         names = [text] if _find(root, text) else split_names(text) or [text]
         paths += [_find(root, name) or _find(root, name.strip()) or (name,) for name in names]

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import snapshot
+from snapshot._api.read.snapshot import source_of
 from snapshot._cli import options
 from snapshot._cli.output import format_bytes, print_line
 from snapshot._preview import render_page
@@ -32,7 +33,7 @@ def preview(path: str, output: str, columns: tuple[str, ...], **reading: Any) ->
     made from a sample, so it is quick on any size, and it has no script and needs no network.
     """
     with snapshot.open(path, **reading) as snap:
-        page = render_page(options.select_columns(snap, columns)._view).encode()
+        page = render_page(source_of(options.select_columns(snap, columns))).encode()
     if output == "-":
         click.echo(page, nl=False)
         return

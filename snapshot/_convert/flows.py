@@ -13,7 +13,7 @@ from snapshot._model.columns.conform import conform
 from snapshot._model.columns.selection import node_at, project, project_column, select
 from snapshot._model.types import Field, ListOf, Node, Struct
 from snapshot._model.types.join import item_of
-from snapshot._model.types.mismatch import Mismatch, Path
+from snapshot._model.types.mismatch import Path, schema_errors
 
 T = TypeVar("T")
 Batch: TypeAlias = tuple[Node, Column]
@@ -38,10 +38,8 @@ def _each(function: Callable[[T], Batch], items: Iterator[T]) -> Iterator[Batch]
     """`map`, with errors that name the record."""
     position = 0
     for item in items:
-        try:
+        with schema_errors(position):
             batch = function(item)
-        except Mismatch as mismatch:
-            raise mismatch.to_error(position) from None
         position += len(batch[1])
         yield batch
         del item, batch  # a record may be huge
@@ -50,10 +48,8 @@ def _each(function: Callable[[T], Batch], items: Iterator[T]) -> Iterator[Batch]
 def as_flow(stream: Table | Flow) -> Flow:
     if isinstance(stream, Flow):
         return stream
-    try:
+    with schema_errors():
         return Flow(_each(import_batch, stream.batches), *import_schema(stream.schema))
-    except Mismatch as mismatch:
-        raise mismatch.to_error() from None
 
 
 def as_table(stream: Table | Flow) -> Table:

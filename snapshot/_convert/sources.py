@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
-from snapshot._api.read.snapshot import Snapshot
+from snapshot._api.read.snapshot import Snapshot, source_of
 from snapshot._api.read.snapshot import open as open_snapshot
 from snapshot._convert.discovery import Kind, find_files
 from snapshot._convert.files import InputFile
@@ -85,7 +85,7 @@ def _from_snapshot(snapshot: Snapshot, request: Request) -> Flow:
         request.progress(done, total and max(total, done))
         return batch
 
-    return Flow.of_one_type(map(report, snapshot._typed_pieces()))
+    return Flow.of_one_type(map(report, source_of(snapshot).typed_pieces()))
 
 
 def _from_files(kind: Kind, files: list[InputFile], request: Request) -> Table | Flow:

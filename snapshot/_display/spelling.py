@@ -9,7 +9,7 @@ import numpy as np
 
 from snapshot._display.excerpts import as_flat, first_items, is_string
 from snapshot._display.wording import format_bytes, format_count
-from snapshot._formats.base import FlatTensor
+from snapshot._formats.source import FlatTensor
 from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, describe, with_nullable
 from snapshot._model.types.dtypes import DType
 from snapshot._model.types.mismatch import Path

@@ -1,11 +1,13 @@
 """The formats, side by side. Each is imported only when a folder turns out to need it."""
 
-from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME, Sink, SinkOptions, Source
+from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.read.source import NativeSource
 from snapshot._formats.native.read.unfinished import read_so_far
 from snapshot._formats.native.spec.manifest import decode_manifest, is_manifest
 from snapshot._formats.native.write.job_sink import JobSink
+from snapshot._formats.sink import Sink, SinkOptions
+from snapshot._formats.source import Source
 from snapshot._model.types import Node
 from snapshot._storage import Folder
 from snapshot.errors import NotFoundError

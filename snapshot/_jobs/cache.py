@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from snapshot._api.read.snapshot import Snapshot, open
+from snapshot._api.read.snapshot import Snapshot, open, release_on_close
 from snapshot._api.write.feeds import check_records
 from snapshot._api.write.writer import Writer
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
@@ -99,7 +99,7 @@ def cache(
             with books.lock(f"{name}.producer.lock", wait=True):
                 _fill_once(entry, fill)
         result = open(entry, schema=options.get("schema"), threads=threads)
-        result._opening.held.enter_context(held.pop_all())
+        release_on_close(result, held.pop_all())
     return result
 
 

@@ -8,12 +8,12 @@ from snapshot._api.options import plain_attrs, text, whole_number
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.write.feeds import check_records
 from snapshot._api.write.writer import Writer
-from snapshot._formats.base import DEFAULT_SHARD_BYTES, SinkOptions
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.commit import check_destination
 from snapshot._formats.native.write import part_commit
 from snapshot._formats.native.write.part import Part, PartSink, check_parts, check_run_name
 from snapshot._formats.native.write.part_writer import compresses
+from snapshot._formats.sink import DEFAULT_SHARD_BYTES, SinkOptions
 from snapshot._model.types import Node
 from snapshot._storage import Folder, Location, locate
 from snapshot._text import quote

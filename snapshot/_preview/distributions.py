@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from snapshot._display.excerpts import as_flat, is_string, num_items
+from snapshot._display.excerpts import as_flat, is_string
 from snapshot._display.spelling import spell, spell_item
 from snapshot._display.wording import format_count, format_number
-from snapshot._formats.base import FlatTensor
+from snapshot._formats.source import FlatTensor
 from snapshot._model.types import Field, ListOf, Node
 from snapshot._model.types.dtypes import Array, DType, dtype_of
 
@@ -75,13 +75,13 @@ def _tensors(field: Field, values: list[Any]) -> Iterator[Distribution]:
         yield from _numbers("values", items, field.item)
     if field.fixed_shape is None:
         is_vector = field.is_dense and field.shape == (None,)
-        counts = np.array(list(map(num_items, tensors)))
+        counts = np.array(list(tensor.size for tensor in tensors))
         yield from _numbers("length" if is_vector else "items per record", counts, _INT64)
 
 
 def _runs(tensor: FlatTensor, count: int) -> Iterable[Array]:
     """About `count` of the items."""
-    size = num_items(tensor)
+    size = tensor.size
     if size <= count:
         return [tensor.read(0, size)]
     if size <= _MAX_ITEMS:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._display.excerpts import as_flat, first_items, is_tensor, num_items
+from snapshot._display.excerpts import as_flat, first_items
 from snapshot._display.wording import format_number
-from snapshot._formats.base import FlatTensor
-from snapshot._model.types import Field, Node
+from snapshot._formats.source import FlatTensor
+from snapshot._model.types import Field, Node, is_numeric_tensor
 from snapshot._model.types.dtypes import Array
 from snapshot._preview import encoded
 
@@ -63,7 +63,7 @@ class _Plane:
 def holds_images(node: Node, values: list[Any]) -> bool:
     """Whether at least half of the values, nulls aside, look like images."""
     values = [value for value in values[:_MAX_SNIFFED_VALUES] if value is not None]
-    if is_tensor(node) and node.item.kind in ("bool", "int", "float"):
+    if is_numeric_tensor(node) and node.item.kind in ("bool", "int", "float"):
         count = sum(_find_plane(value.shape) is not None for value in values)
     elif isinstance(node, Field) and node.is_dense and node.item.kind == "bytes":
         count = sum(_format_of(_as_string(value)) is not None for value in values)
@@ -74,7 +74,7 @@ def holds_images(node: Node, values: list[Any]) -> bool:
 
 def make_gallery(node: Node, values: list[Any], max_count: int, max_bytes: int) -> Gallery:
     """Thumbnails for a field that `holds_images`, until `max_bytes` have been read."""
-    if is_tensor(node):
+    if is_numeric_tensor(node):
         return _tensor_gallery(node, values, max_count, max_bytes)
     return _encoded_gallery(values, max_count, max_bytes)
 
@@ -175,7 +175,7 @@ def _encoded_gallery(values: list[Any], max_count: int, max_bytes: int) -> Galle
             continue
         formats.add(format)
         thumbnail = None
-        if num_items(string) <= _MAX_ENCODED_BYTES:
+        if string.size <= _MAX_ENCODED_BYTES:
             data = first_items(string, _MAX_ENCODED_BYTES).tobytes()
             header = encoded.read_header(data)
             max_bytes -= len(data)

@@ -14,7 +14,7 @@ from snapshot._display.wording import (
     format_ratio,
     format_time,
 )
-from snapshot._model.columns.selection import path_in_source
+from snapshot._formats.source import Source
 from snapshot._model.types import Field
 from snapshot._model.types.mismatch import Path
 from snapshot._preview import style
@@ -23,7 +23,6 @@ from snapshot._preview.figures import draw_distribution, draw_meter, draw_thumbn
 from snapshot._preview.images import Gallery, holds_images, make_gallery
 from snapshot._preview.markup import Markup, join, tag
 from snapshot._preview.sampling import FieldSample, Sample, take_sample
-from snapshot._preview.view import View
 from snapshot._text import shorten
 
 # Even if escaping failed, the page could run nothing and fetch nothing.
@@ -65,8 +64,8 @@ _FRAGMENT = _Limits(
 )
 
 
-def document(view: View) -> str:
-    report = _Report(view, _PAGE)
+def document(source: Source) -> str:
+    report = _Report(source, _PAGE)
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -77,7 +76,7 @@ def document(view: View) -> str:
     )
     body = tag(
         _ROOT,
-        tag("header", tag("h1", report.name), tag("p.sp-muted", view.source.path)),
+        tag("header", tag("h1", report.name), tag("p.sp-muted", source.stored.path)),
         report.figures(),
         _section("Fields", report.sampling_note(), report.fields()),
         _section("First records", "", report.records()),
@@ -87,8 +86,8 @@ def document(view: View) -> str:
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n"
 
 
-def fragment(view: View) -> str:
-    report = _Report(view, _FRAGMENT)
+def fragment(source: Source) -> str:
+    report = _Report(source, _FRAGMENT)
     facts = [f"{value} {label}" for label, value in report.totals().items()]
     return str(
         tag(
@@ -116,17 +115,17 @@ def _table(header: list[str], rows: list[list[str]], kind: str = "") -> Markup:
 class _Report:
     """The parts of the page, from one sample."""
 
-    def __init__(self, view: View, limits: _Limits) -> None:
-        self._view, self._source, self._limits = view, view.source, limits
-        self._types = {p: shorten(t, _MAX_VALUE_CHARACTERS) for p, t in spell_types(view.node)}
+    def __init__(self, source: Source, limits: _Limits) -> None:
+        self._source, self._limits = source, limits
+        self._types = {p: shorten(t, _MAX_VALUE_CHARACTERS) for p, t in spell_types(source.root)}
         self._sample: Sample = take_sample(
-            view,
+            source,
             max_fields=limits.charted_fields,
             num_first=limits.records,
             max_bytes=limits.sample_bytes,
         )
         self._galleries = self._make_galleries()
-        self.name = shorten(re.split(r"[/\\]", self._source.path.rstrip("/\\"))[-1])
+        self.name = shorten(re.split(r"[/\\]", self._source.stored.path.rstrip("/\\"))[-1])
 
     def _make_galleries(self) -> dict[Path, tuple[Gallery, Gallery]]:
         """Of each field's sample and of its first values, if it holds images."""
@@ -144,7 +143,7 @@ class _Report:
         return galleries
 
     def totals(self) -> dict[str, str]:
-        sample, metadata = self._sample, self._source.metadata
+        sample, metadata = self._sample, self._source.stored.metadata
         totals = {}
         if sample.num_records is not None:
             noun = "record" if sample.num_records == 1 else "records"
@@ -191,7 +190,7 @@ class _Report:
         )
 
     def _size_of(self, path: Path) -> tuple[int, int] | None:
-        return self._sample.sizes.fields.get(path_in_source(self._view.selection, path))
+        return self._sample.sizes.fields.get(self._source.stored_path(path))
 
     def _field_row(self, path: Path) -> list[str]:
         row = [format_path(path), tag("code", self._types[path])]
@@ -254,17 +253,17 @@ class _Report:
         )
 
     def attrs(self) -> Markup:
-        attrs = self._source.attrs
+        attrs = self._source.stored.attrs
         rows = [[shorten(name), _json(value)] for name, value in islice(attrs.items(), _MAX_ATTRS)]
         if len(attrs) > len(rows):
             rows.append([f"and {len(attrs) - len(rows):,} more", ""])
         return _table([], rows, ".sp-pairs")
 
     def metadata(self) -> Markup:
-        metadata = self._source.metadata
+        metadata = self._source.stored.metadata
         started = metadata.creation_timestamp
         facts = {
-            "format": f"{self._source.format}, version {metadata.version}",
+            "format": f"{self._source.stored.format}, version {metadata.version}",
             "state": "finalized" if metadata.finalized else "not finalized",
             "created": format_time(started / 1e6) if started else "",
             "run": metadata.run_id,

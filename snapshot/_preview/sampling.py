@@ -6,20 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._display.excerpts import (
-    field_values,
-    first_records,
-    is_string,
-    is_tensor,
-    open_value,
-)
+from snapshot._display.excerpts import field_values, first_records, is_string
 from snapshot._formats.base import Sizes
+from snapshot._formats.source import Source
 from snapshot._model.columns import cut, size_bytes
-from snapshot._model.columns.selection import path_in_source
-from snapshot._model.types import Node, leaves
+from snapshot._model.types import Node, is_numeric_tensor, leaves
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Path
-from snapshot._preview.view import View
+from snapshot._views.select import Selected
 
 MAX_RECORDS = 2048
 _MAX_FIELD_BYTES = 8 << 20
@@ -54,30 +48,30 @@ class Sample:
     is_spread: bool  # over the whole snapshot, as opposed to taken from its start
 
 
-def take_sample(view: View, *, max_fields: int, num_first: int, max_bytes: int) -> Sample:
+def take_sample(source: Source, *, max_fields: int, num_first: int, max_bytes: int) -> Sample:
     """A sample of the first `max_fields` fields. The same data always gives the same sample."""
-    source, fields = view.source, list(leaves(view.node))[:max_fields]
+    fields = list(leaves(source.root))[:max_fields]
     affordable = _MAX_INDEX_ENTRIES // max(sum(1 for _ in leaves(source.root)), 1)
-    sizes = source.sizes(min(max(affordable // _MAX_PLACES, 1), _MAX_MEASURED_SHARDS))
+    sizes = source.stored.sizes(min(max(affordable // _MAX_PLACES, 1), _MAX_MEASURED_SHARDS))
     if not source.can_seek:
-        return _sample_start(view, fields, sizes, num_first, max_bytes)
+        return _sample_start(source, fields, sizes, num_first, max_bytes)
     num_places = min(max(affordable, 1), _MAX_PLACES)
     run = min(MAX_RECORDS // num_places, _MAX_RUN_BYTES // max(source.mean_record_bytes(), 1))
     indices = _spread_indices(len(source), num_places, max(run, 1))
     field_bytes = min(max_bytes // max(len(fields), 1), _MAX_FIELD_BYTES)
     sampled = {}
     for path, node in fields:
-        _, raw_bytes = sizes.fields.get(path_in_source(view.selection, path), (0, 0))
+        _, raw_bytes = sizes.fields.get(source.stored_path(path), (0, 0))
         mean_bytes = max(raw_bytes // max(len(source), 1), 1)
-        if mean_bytes >= _LARGE_VALUE_BYTES and (is_tensor(node) or is_string(node)):
+        if mean_bytes >= _LARGE_VALUE_BYTES and (is_numeric_tensor(node) or is_string(node)):
             chosen = indices[:_MAX_LARGE_VALUES].tolist()
-            sampled[path] = [open_value(view, index, path) for index in chosen]
-        elif count := field_bytes // mean_bytes:
-            only = view.select([path])
+            sampled[path] = [source.open_tensor(index, path) for index in chosen]
+        elif count := min(field_bytes // mean_bytes, len(indices)):
+            only = Selected(source, [path])
             (sampled[path],) = _by_field(only, only.to_records(only.take(indices[:count])))
     first = {}
     if sampled:
-        shown = view.select(list(sampled))
+        shown = Selected(source, list(sampled))
         records = list(first_records(shown, num_first, _MAX_SHOWN_ITEMS))
         first = dict(zip(sampled, _by_field(shown, records), strict=True))
     samples = [FieldSample(path, node, sampled.get(path), first.get(path)) for path, node in fields]
@@ -98,25 +92,25 @@ def _spread_indices(length: int, num_places: int, run: int) -> Array:
     return (np.arange(run)[:, None] + starts).reshape(-1)
 
 
-def _by_field(view: View, records: list[Any]) -> list[list[Any]]:
+def _by_field(source: Source, records: list[Any]) -> list[list[Any]]:
     """Each field's values."""
-    rows = [list(field_values(view.node, record)) for record in records]
-    return [[row[position] for row in rows] for position, _ in enumerate(leaves(view.node))]
+    rows = [list(field_values(source.root, record)) for record in records]
+    return [[row[position] for row in rows] for position, _ in enumerate(leaves(source.root))]
 
 
 def _sample_start(
-    view: View, fields: list[tuple[Path, Node]], sizes: Sizes, num_first: int, max_bytes: int
+    source: Source, fields: list[tuple[Path, Node]], sizes: Sizes, num_first: int, max_bytes: int
 ) -> Sample:
     """Where any record but the first costs a pass over those before it."""
     if fields:
-        view = view.select([path for path, _ in fields])
+        source = Selected(source, [path for path, _ in fields])
     records: list[Any] = []
     num_records, budget = None, max_bytes
-    for piece in view.scan():
+    for piece in source.scan():
         if len(records) == MAX_RECORDS or budget <= 0:
             break
         part = next(cut(piece, budget, MAX_RECORDS - len(records)))
-        records += view.to_records(part)
+        records += source.to_records(part)
         budget -= size_bytes(part)
         if len(part) < len(piece):
             break
@@ -124,6 +118,6 @@ def _sample_start(
         num_records = len(records)
     samples = [
         FieldSample(path, node, values, values[:num_first])
-        for (path, node), values in zip(fields, _by_field(view, records), strict=True)
+        for (path, node), values in zip(fields, _by_field(source, records), strict=True)
     ]
     return Sample(num_records, sizes, list(range(len(records))), samples, is_spread=False)

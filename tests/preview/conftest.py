@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import snapshot
+from snapshot._api.read.snapshot import source_of
 from snapshot._preview import render_page
 
 
@@ -47,6 +48,6 @@ def preview(tmp_path):
         path = tmp_path / str(next(numbers))
         snapshot.write(path, records, **options)
         with snapshot.open(path) as snap:
-            return Page(render(view(snap)._view))
+            return Page(render(source_of(view(snap))))
 
     return preview

@@ -9,6 +9,7 @@ import pytest
 
 import snapshot
 from snapshot import Ragged, Schema
+from snapshot._api.read.snapshot import source_of
 from snapshot._formats.tensorflow.read.source import _TensorFlowSource
 from snapshot._preview import render_fragment, render_page, sampling
 from tests.generate import record_type
@@ -138,7 +139,7 @@ def test_huge_values_are_not_loaded(tmp_path):
     with snapshot.open(tmp_path / "s") as snap:
         tracemalloc.start()
         try:
-            html = render_page(snap._view)
+            html = render_page(source_of(snap))
             _, peak = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()

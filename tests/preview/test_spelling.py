@@ -3,6 +3,7 @@ import pytest
 
 import snapshot
 from snapshot import Ragged, Sparse
+from snapshot._api.read.snapshot import source_of
 from snapshot._display.spelling import spell
 from snapshot._display.wording import format_bytes
 
@@ -27,7 +28,7 @@ from snapshot._display.wording import format_bytes
 def test_values(tmp_path, value, text, extent):
     snapshot.write(tmp_path / "s", [value])
     with snapshot.open(tmp_path / "s") as snap:
-        assert spell(snap._view.node, snap[0], 40) == (text, extent)
+        assert spell(source_of(snap).root, snap[0], 40) == (text, extent)
 
 
 def test_sizes():

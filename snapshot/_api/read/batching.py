@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from snapshot._api.read.shuffle import BLOCK_BYTES, BlockOrder, Permutation
-from snapshot._api.read.view import View
+from snapshot._formats.source import Source
 from snapshot._model import columns
 from snapshot._model.columns import Column
 from snapshot._threads import map_threaded, read_ahead
@@ -56,49 +56,49 @@ class BatchOptions:
         return range(self.start + self.rank * self.batch_size, stop, round_size)
 
 
-def read_batches(view: View, options: BatchOptions) -> Iterator[Column]:
-    if options.start and options.start > len(view.source):
-        raise ValueError(f"start is {options.start}, but there are {len(view.source)} records")
+def read_batches(source: Source, options: BatchOptions) -> Iterator[Column]:
+    if options.start and options.start > len(source):
+        raise ValueError(f"start is {options.start}, but there are {len(source)} records")
     # Records this large are as quick to read one by one, and a window of them would be huge.
-    if options.shuffle == "block" and view.source.mean_record_bytes() < BLOCK_BYTES:
-        return _deal(_block_shuffled(view, options), options)
+    if options.shuffle == "block" and source.mean_record_bytes() < BLOCK_BYTES:
+        return _deal(_block_shuffled(source, options), options)
     if options.shuffle:
-        return _shuffled(view, options)
-    if options.world_size == 1 or not view.source.can_seek:
-        return _deal(view.scan(options.start), options)
-    length = len(view.source)
+        return _shuffled(source, options)
+    if options.world_size == 1 or not source.can_seek:
+        return _deal(source.scan(options.start), options)
+    length = len(source)
     spans = ((start, min(start + options.batch_size, length)) for start in options.starts(length))
-    batch_bytes = max(options.batch_size * view.source.mean_record_bytes(), 1)
-    ahead = max(view.source.threads, view.source.concurrent_reads)
+    batch_bytes = max(options.batch_size * source.mean_record_bytes(), 1)
+    ahead = max(source.threads, source.concurrent_reads)
     ahead = max(1, min(ahead, _READ_AHEAD_BYTES // batch_bytes))
-    return read_ahead((partial(view.read, *span) for span in spans), ahead)
+    return read_ahead((partial(source.read, *span) for span in spans), ahead)
 
 
-def _shuffled(view: View, options: BatchOptions) -> Iterator[Column]:
-    length, size = len(view.source), options.batch_size
+def _shuffled(source: Source, options: BatchOptions) -> Iterator[Column]:
+    length, size = len(source), options.batch_size
     permutation = Permutation(length, options.seed, options.epoch)
     starts, step = options.starts(length), max(_PERMUTED_RECORDS // size, 1)
     for first in range(0, len(starts), step):
         positions = np.add.outer(starts[first : first + step], np.arange(min(size, length))).ravel()
         indices = permutation[positions[positions < length]]
         for start in range(0, len(indices), size):
-            yield view.take(indices[start : start + size])
+            yield source.take(indices[start : start + size])
 
 
-def _block_shuffled(view: View, options: BatchOptions) -> Iterator[Column]:
+def _block_shuffled(source: Source, options: BatchOptions) -> Iterator[Column]:
     """The records from `options.start` on, in block order."""
-    length = len(view.source)
-    order = BlockOrder(length, view.source.mean_record_bytes(), options.seed, options.epoch)
-    size, concurrent_reads = order.window_records, view.source.concurrent_reads
+    length = len(source)
+    order = BlockOrder(length, source.mean_record_bytes(), options.seed, options.epoch)
+    size, concurrent_reads = order.window_records, source.concurrent_reads
 
     def read_window(number: int) -> Column:
         window = order.window(number)
-        pieces = map_threaded(lambda r: view.read(r.start, r.stop), window.runs, concurrent_reads)
+        pieces = map_threaded(lambda r: source.read(r.start, r.stop), window.runs, concurrent_reads)
         return columns.interleave(pieces, window.order[max(options.start - number * size, 0) :])
 
     numbers = range(options.start // size, -(-length // size))
     # A window that is read ahead has one thread, and so only one request in flight.
-    ahead = 1 if concurrent_reads > 1 else min(view.source.threads, 2)
+    ahead = 1 if concurrent_reads > 1 else min(source.threads, 2)
     return read_ahead((partial(read_window, n) for n in numbers), ahead)
 
 

@@ -15,21 +15,23 @@ import numpy.typing as npt
 
 from snapshot._api.read.batching import BatchOptions, hand_over, read_batches
 from snapshot._api.read.tensor import LazyTensor
-from snapshot._api.read.view import View
 from snapshot._api.schemas import schema_bounds
 from snapshot._formats import NATIVE, open_source
-from snapshot._formats.base import Metadata, Source
+from snapshot._formats.base import Metadata
+from snapshot._formats.source import Source
 from snapshot._model.columns import Column, cut, layout
-from snapshot._model.columns.selection import as_path
+from snapshot._model.columns.selection import as_path, node_at
 from snapshot._model.python.decode import writable
-from snapshot._model.types import Node, describe, leaves
+from snapshot._model.types import Node, describe, is_numeric_tensor, leaves
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.join import join
-from snapshot._model.types.mismatch import Key, Mismatch, Path
+from snapshot._model.types.mismatch import Key, Path, describe_path, schema_errors
 from snapshot._model.types.schema import Schema
 from snapshot._storage import Location, locate
 from snapshot._text import escape, quote, shorten
 from snapshot._threads import resolve_threads
+from snapshot._views.cast import Cast
+from snapshot._views.select import Selected
 from snapshot.errors import SchemaError, SnapshotError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -57,10 +59,10 @@ class Snapshot:
     are read-only and stay valid after `close()`.
     """
 
-    def __init__(self, view: View, opening: "_Opening | None" = None) -> None:
-        self._view = view
+    def __init__(self, source: Source, opening: "_Opening | None" = None) -> None:
+        self._source = source
         self._is_view = opening is not None
-        self._opening = opening or _Opening(view.source)
+        self._opening = opening or _Opening(source)
         self._opening.users.add(self)
         self._is_closed = False
         self._read_record: Callable[[int], Any] | None = None
@@ -68,21 +70,21 @@ class Snapshot:
 
     @property
     def schema(self) -> Schema:
-        return Schema(self._view.node)
+        return Schema(self._source.root)
 
     @property
     def attrs(self) -> dict[str, Any]:
         """A copy of the attributes that the writer was given."""
-        return copy.deepcopy(self._view.source.attrs)
+        return copy.deepcopy(self._source.stored.attrs)
 
     @property
     def metadata(self) -> Metadata:
         """The seven fields of the SnapshotMetadataRecord."""
-        return self._view.source.metadata
+        return self._source.stored.metadata
 
     def __len__(self) -> int:
         if self._length < 0:
-            self._length = len(self._view.source)
+            self._length = len(self._source)
         return self._length
 
     def __getitem__(self, key: Any) -> Any:
@@ -97,35 +99,33 @@ class Snapshot:
             key = operator.index(key)
         if not 0 <= key < self._length:
             key = self._position(key)
-        view = self._open_view()
+        source = self._open_source()
         if self._read_record is None:
-            self._read_record = view.record_reader()
+            self._read_record = source.record_reader()
         try:
             return self._read_record(key)
         except SnapshotError:
             raise
         except (ValueError, IndexError) as error:
-            raise view.undecodable(error) from error
+            raise source.undecodable(error) from error
 
     def __iter__(self) -> Iterator[Any]:
         def split(piece: Column) -> Iterator[Column]:
             return hand_over(list(cut(piece, sys.maxsize, _DECODED_RECORDS)))
 
         def decode(piece: Column) -> Iterator[Any]:
-            return hand_over(self._open_view().to_records(piece))
+            return hand_over(self._open_source().to_records(piece))
 
-        pieces = chain.from_iterable(map(split, self._open_view().scan()))
+        pieces = chain.from_iterable(map(split, self._open_source().scan()))
         return chain.from_iterable(map(decode, pieces))
 
     def take(self, indices: npt.ArrayLike | Iterable[int]) -> Any:
         """The columns of those records, in the order asked for and with any repeats."""
-        view = self._open_view()
-        return view.to_columns(view.take(self._positions(indices)))
+        return self._source.to_columns(self._take(indices))
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
         """PyTorch's batched fetch: a list of records whose arrays are writable copies."""
-        view = self._open_view()
-        return list(map(writable, view.to_records(view.take(self._positions(indices)))))
+        return list(map(writable, self._source.to_records(self._take(indices))))
 
     def batches(
         self,
@@ -149,9 +149,9 @@ class Snapshot:
             start: How many records all ranks together have already consumed.
             drop_last: Give every rank the same number of batches, all of them full.
         """
-        plan = BatchOptions(batch_size, shuffle, seed, epoch, rank, world_size, start, drop_last)
-        columns = read_batches(self._open_view(), plan)
-        return map(lambda column: self._open_view().to_columns(column), columns)  # noqa: C417
+        options = BatchOptions(batch_size, shuffle, seed, epoch, rank, world_size, start, drop_last)
+        columns = read_batches(self._open_source(), options)
+        return map(lambda column: self._open_source().to_columns(column), columns)  # noqa: C417
 
     def select(self, *fields: Key | Path | list[Key | Path]) -> "Snapshot":
         """A view of some fields, each named by a key or a path tuple. The structure is kept."""
@@ -159,18 +159,23 @@ class Snapshot:
         paths = list(map(as_path, names))
         if not paths:
             raise ValueError("select needs at least one field")
-        return Snapshot(self._open_view().select(paths), self._opening)
+        return Snapshot(Selected(self._open_source(), paths), self._opening)
 
     def cast(self, dtypes: Mapping[Any, Any]) -> "Snapshot":
         """A view with other dtypes for some fields. Values may round; an overflow raises."""
         if not isinstance(dtypes, Mapping):
             raise TypeError(f"cast takes a dict from fields to dtypes, not {quote(dtypes)}")
         by_path = {as_path(name): dtype for name, dtype in dtypes.items()}
-        return Snapshot(self._open_view().cast(by_path), self._opening)
+        return Snapshot(Cast(self._open_source(), by_path), self._opening)
 
     def tensor(self, index: int, field: Key | Path = ()) -> LazyTensor | None:
         """One record's numeric tensor, of which slicing reads only part. None for a null."""
-        return self._open_view().tensor(self._position(operator.index(index)), as_path(field))
+        source, position = self._open_source(), self._position(operator.index(index))
+        path = as_path(field)
+        if not is_numeric_tensor(node := node_at(source.root, path)):
+            raise TypeError(f"{describe_path(path)} is {describe(node)}, not a numeric tensor")
+        tensor = source.open_tensor(position, path)
+        return None if tensor is None else LazyTensor(tensor, node.item.numpy)
 
     def to_arrow(self) -> "pa.Table":
         """All the records as a table. Uncompressed numeric fields share memory with the files."""
@@ -185,10 +190,10 @@ class Snapshot:
 
         from snapshot import _arrow
 
-        view = self._open_view()
-        with view.decoding():
+        source = self._open_source()
+        with source.decoding():
             try:
-                return _arrow.to_pandas(view.node, view.scan())
+                return _arrow.to_pandas(source.root, source.scan())
             except pa.ArrowException as error:
                 raise UnsupportedError(f"pandas cannot hold the data: {error}") from error
 
@@ -222,30 +227,30 @@ class Snapshot:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot, (self._open_view(),)
+        return Snapshot, (self._open_source(),)
 
     def __repr__(self) -> str:
-        source = self._view.source
+        stored = self._source.stored
         # Counting the records of a TensorFlow folder can take a pass over it.
-        count = len(source) if source.format == NATIVE else source.metadata.num_elements
-        size = f"{count:,} records" if count > 0 or source.format == NATIVE else source.format
+        count = len(self) if stored.format == NATIVE else stored.metadata.num_elements
+        size = f"{count:,} records" if count > 0 or stored.format == NATIVE else stored.format
         fields = [
             f"  {escape(shorten('/'.join(map(str, path)))) or 'record'}: {describe(node)}"
-            for path, node in leaves(self._view.node)
+            for path, node in leaves(self._source.root)
         ]
         if len(fields) > _MAX_SHOWN_FIELDS:
             fields[_MAX_SHOWN_FIELDS:] = [f"  and {len(fields) - _MAX_SHOWN_FIELDS:,} more fields"]
-        return "\n".join([f"<Snapshot {source.path!r}: {size}", *fields]) + ">"
+        return "\n".join([f"<Snapshot {stored.path!r}: {size}", *fields]) + ">"
 
     def _repr_html_(self) -> str:
         from snapshot._preview import render_fragment
 
-        return render_fragment(self._open_view())
+        return render_fragment(self._open_source())
 
-    def _open_view(self) -> View:
+    def _open_source(self) -> Source:
         if self._is_closed:
             raise ValueError("the snapshot is closed")
-        return self._view
+        return self._source
 
     def _position(self, index: int) -> int:
         if not -len(self) <= index < len(self):
@@ -264,27 +269,35 @@ class Snapshot:
         positions = array.astype(np.int64)
         return positions % len(self) if lowest < 0 else positions
 
+    def _take(self, indices: Any) -> Column:
+        source, positions = self._open_source(), self._positions(indices)
+        return source.take(positions) if len(positions) else layout.empty(source.root)
+
     def _slice(self, positions: range) -> Any:
-        view = self._open_view()
+        source = self._open_source()
         if positions.step != 1:
             return self.take(np.arange(positions.start, positions.stop, positions.step))
-        return view.to_columns(view.read(positions.start, positions.start + len(positions)))
-
-    def _typed_pieces(self) -> Iterator[tuple[Node, Column]]:
-        """Every record, as columns with their type. The first is empty, so there is always one."""
-        view = self._open_view()
-        return ((view.node, piece) for piece in chain([layout.empty(view.node)], view.scan()))
+        return source.to_columns(source.read(positions.start, positions.start + len(positions)))
 
     def _arrow_batches(self) -> "tuple[pa.Schema, Iterator[pa.RecordBatch]]":
         from snapshot import _arrow
 
-        exporter = _arrow.Exporter(self._open_view().node)
+        exporter = _arrow.Exporter(self._open_source().root)
 
         def export(piece: Column) -> "Iterator[pa.RecordBatch]":
-            with self._open_view().decoding():
+            with self._open_source().decoding():
                 return hand_over(list(exporter.batches(piece)))
 
-        return exporter.schema, chain.from_iterable(map(export, self._view.scan()))
+        return exporter.schema, chain.from_iterable(map(export, self._source.scan()))
+
+
+def source_of(snap: Snapshot) -> Source:
+    """What an open snapshot reads from, for the rest of the library."""
+    return snap._open_source()
+
+
+def release_on_close(snap: Snapshot, held: ExitStack) -> None:
+    snap._opening.held.enter_context(held)
 
 
 def open(
@@ -322,15 +335,13 @@ def open(
         drop_position=drop_position,
         threads=resolve_threads(threads),
     )
-    if bounds is not None and source.format == NATIVE:
+    if bounds is not None and source.stored.format == NATIVE:
         _check_fit(source.root, bounds[1])
-    return Snapshot(View.of(source))
+    return Snapshot(source)
 
 
 def _check_fit(stored: Node, expected: Node) -> None:
-    try:
+    with schema_errors():
         fits = join(expected, stored) == expected
-    except Mismatch as mismatch:
-        raise mismatch.to_error() from None
     if not fits:
         raise SchemaError(f"the records have {Schema(stored)}, which is wider than expected")

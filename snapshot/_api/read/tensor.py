@@ -2,16 +2,12 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from snapshot._formats.base import FlatTensor
-from snapshot._model.columns.numbers import convert
-from snapshot._model.types.dtypes import Array, DType, read_only
-from snapshot._model.types.mismatch import Mismatch
+from snapshot._formats.source import FlatTensor
+from snapshot._model.types.dtypes import Array, read_only
 
 _PIECE_BYTES = 8 << 20
 # Rows this large are read one by one, sooner than read along with the rows between them.
@@ -21,14 +17,10 @@ _SKIPPED_BYTES = 64 << 10
 class LazyTensor:
     """One record's tensor, with `shape`, `dtype`, numpy's basic slicing and `__array__`."""
 
-    def __init__(
-        self, stored: FlatTensor, dtypes: Sequence[DType], refuse: Callable[[Mismatch], Exception]
-    ) -> None:
-        self._read_stored = stored.read
-        self._casts = [pair for pair in pairwise(dtypes) if pair[0] != pair[1]]
-        self._refuse = refuse
-        self.shape = stored.shape
-        self.dtype = dtypes[-1].numpy
+    def __init__(self, tensor: FlatTensor, dtype: np.dtype[Any]) -> None:
+        self._tensor = tensor
+        self.shape = tensor.shape
+        self.dtype = dtype
 
     @property
     def ndim(self) -> int:
@@ -70,10 +62,10 @@ class LazyTensor:
         if 0 in shape:
             return np.empty(shape, self.dtype)
         first = sum(r[0] * math.prod(self.shape[axis + 1 :]) for axis, r in enumerate(ranges))
-        if not self._casts and _is_one_run(ranges, self.shape):
-            return self._read_stored(first, first + math.prod(shape))
+        if not self._tensor.casts and _is_one_run(ranges, self.shape):
+            return self._tensor.read_stored(first, first + math.prod(shape))
         if not ranges:
-            return self._cast(self._read_stored(0, 1))
+            return self._tensor.read(0, 1)
         result = np.empty(shape, self.dtype)
         self._fill(result, ranges, 0)
         return result
@@ -95,18 +87,9 @@ class LazyTensor:
         for start in range(0, len(rows), count):
             part = rows[start : start + count]
             low, high = min(part[0], part[-1]), max(part[0], part[-1]) + 1
-            block = self._read_stored(first + low * row_items, first + high * row_items)
+            block = self._tensor.read_stored(first + low * row_items, first + high * row_items)
             picked = block.reshape(-1, *row_shape)[:: rows.step, *map(_as_slice, inner)]
-            result[start : start + count] = self._cast(picked)
-
-    def _cast(self, items: Array) -> Array:
-        try:
-            for source, target in self._casts:
-                items = convert(items, source, target, rounding=True)
-        except Mismatch as mismatch:
-            mismatch.row = 0
-            raise self._refuse(mismatch) from None
-        return items
+            result[start : start + count] = self._tensor.cast(picked)
 
 
 def _is_basic(key: Any) -> bool:

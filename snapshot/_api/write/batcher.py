@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from snapshot._api.write.feeds import arrow_column
-from snapshot._formats.base import Sink
+from snapshot._formats.sink import Sink
 from snapshot._model import columns
 from snapshot._model.columns import Column, layout
 from snapshot._model.columns.conform import conform

@@ -12,17 +12,17 @@ import numpy as np
 
 from snapshot._api.options import plain_attrs, text, whole_number
 from snapshot._api.read.batching import hand_over
-from snapshot._api.read.snapshot import Snapshot
+from snapshot._api.read.snapshot import Snapshot, source_of
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.write import feeds
 from snapshot._api.write.batcher import Batcher
 from snapshot._formats import open_sink
-from snapshot._formats.base import DEFAULT_SHARD_BYTES, Sink, SinkOptions
+from snapshot._formats.sink import DEFAULT_SHARD_BYTES, Sink, SinkOptions
 from snapshot._model.columns import Column, rows
 from snapshot._model.python.tabular import is_table, is_tabular
 from snapshot._model.types import Node, Unknown
 from snapshot._model.types.join import join
-from snapshot._model.types.mismatch import Mismatch
+from snapshot._model.types.mismatch import Mismatch, schema_errors
 from snapshot._model.types.schema import Schema
 from snapshot._storage import Location, locate
 from snapshot._text import quote
@@ -241,7 +241,7 @@ class Writer:
             return
         with self._naming_records(0):
             if isinstance(records, Snapshot):
-                self._write_columns(records._typed_pieces(), stays=True)
+                self._write_columns(source_of(records).typed_pieces(), stays=True)
             elif is_tabular(records):
                 self._write_columns(feeds.arrow_columns(records), stays=feeds.is_in_memory(records))
             elif isinstance(records, Mapping | np.ndarray):
@@ -283,10 +283,8 @@ def write(path: Location, records: Any, **options: Any) -> int:
 def _starting_type(existing: Node, bounds: tuple[Node, Node] | None) -> tuple[Node, Node | None]:
     if bounds is None:
         return existing, None
-    try:
+    with schema_errors():
         # The records already there must join the given schema; new ones must fit it.
         join(existing, bounds[1])
         within_bound = join(bounds[1], existing) == bounds[1]
         return join(bounds[0], existing) if within_bound else bounds[0], bounds[1]
-    except Mismatch as mismatch:
-        raise mismatch.to_error() from None

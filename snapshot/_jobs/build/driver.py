@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeVar
 
 from snapshot._api.options import whole_number
 from snapshot._api.schemas import schema_bounds
-from snapshot._formats.base import DEFAULT_SHARD_BYTES
 from snapshot._formats.native.spec.schemas import encode_schema
 from snapshot._formats.native.write.part import Part
+from snapshot._formats.sink import DEFAULT_SHARD_BYTES
 from snapshot._jobs.build.collector import Collector
 from snapshot._jobs.build.config import NEVER, DispatcherConfig, WorkerConfig
 from snapshot._jobs.build.job import Chore, Job

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from snapshot._formats.base import SinkOptions
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.commit import already_exists, check_destination, read_base
 from snapshot._formats.native.write import part_commit
 from snapshot._formats.native.write.part import Part
+from snapshot._formats.sink import SinkOptions
 from snapshot._jobs.build.task import Destination
 from snapshot._jobs.parts import PartOptions
 from snapshot._storage import Folder

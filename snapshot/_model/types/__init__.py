@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 from snapshot._model.types.dtypes import VARIANT_CODE, DType, dtype_of
 from snapshot._model.types.mismatch import Key, Path
@@ -148,6 +148,11 @@ N = TypeVar("N", bound=Node)
 
 def with_nullable(node: N, nullable: bool) -> N:
     return node if node.nullable == nullable else dataclasses.replace(node, nullable=nullable)
+
+
+def is_numeric_tensor(node: Node) -> TypeGuard[Field]:
+    """Whether values are dense arrays, or scalars, of numbers or times."""
+    return isinstance(node, Field) and node.is_dense and not node.item.is_string
 
 
 def leaves(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:

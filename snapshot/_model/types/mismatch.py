@@ -47,3 +47,12 @@ def within(key: Key) -> Iterator[None]:
     except Mismatch as mismatch:
         mismatch.within(key)
         raise
+
+
+@contextmanager
+def schema_errors(first_record: int | None = None) -> Iterator[None]:
+    """Raise a `Mismatch` as the public error, for rows that are counted from `first_record`."""
+    try:
+        yield
+    except Mismatch as mismatch:
+        raise mismatch.to_error(first_record) from None

@@ -8,7 +8,7 @@ from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.spec.manifest import Lineage, Manifest, encode_manifest, is_manifest
 from snapshot._model.types import check_limits
 from snapshot._model.types.join import join
-from snapshot._model.types.mismatch import Mismatch
+from snapshot._model.types.mismatch import schema_errors
 from snapshot._storage import Folder
 from snapshot._text import quote
 from snapshot.errors import CorruptError, ExistsError, SnapshotError, StorageError, UnsupportedError
@@ -81,10 +81,8 @@ def combine(base: Manifest | None, work: Manifest) -> Manifest:
     """What the snapshot is with a run's work added."""
     if base is None or work.lineage.mode != "append":
         return work
-    try:
+    with schema_errors():
         root = join(base.root, work.root)
-    except Mismatch as mismatch:
-        raise mismatch.to_error() from None
     check_limits(root)
     return replace(
         work,

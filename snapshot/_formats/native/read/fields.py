@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from snapshot._formats.base import FlatTensor
 from snapshot._formats.native.read.batch import read_rows
 from snapshot._formats.native.read.fetch import compile_bounds
+from snapshot._formats.source import FlatTensor
 from snapshot._model.columns import Lists
 from snapshot._model.columns.layout import Form, form_of
 from snapshot._model.types import Field, Node, Struct

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._formats.base import FlatTensor, Sizes, Source
+from snapshot._formats.base import Sizes, StoredSnapshot
 from snapshot._formats.native.read.batch import StoredBatch, read_rows, widen
 from snapshot._formats.native.read.catalog import Catalog
 from snapshot._formats.native.read.fetch import compile_fetch
 from snapshot._formats.native.read.fields import field_columns, flat_tensor
 from snapshot._formats.native.read.gather import gather
 from snapshot._formats.native.spec.manifest import Manifest
+from snapshot._formats.source import FlatTensor, Source
 from snapshot._model import columns
 from snapshot._model.columns import Column
 from snapshot._model.columns.collect import collect
@@ -33,7 +34,7 @@ _MAX_FETCHERS = 4
 _MAX_SAMPLED_TENSORS = 20_000
 
 
-class NativeSource(Source):
+class NativeSource(Source, StoredSnapshot):
     format = "snapshot"
     can_seek = True
 
@@ -53,6 +54,10 @@ class NativeSource(Source):
         # With the manifest, a copy sees the same records whatever was committed since.
         return NativeSource, self._arguments
 
+    @property
+    def stored(self) -> StoredSnapshot:
+        return self
+
     def __len__(self) -> int:
         return self._manifest.num_records
 
@@ -62,16 +67,18 @@ class NativeSource(Source):
     def mean_record_bytes(self) -> int:
         return sum(shard.raw_bytes for shard in self._manifest.shards) // max(len(self), 1)
 
-    def scan(self, selection: Selection, start: int, stop: int | None) -> Iterator[Column]:
+    def scan(
+        self, start: int = 0, stop: int | None = None, selection: Selection = None
+    ) -> Iterator[Column]:
         stop = len(self) if stop is None else stop
         read = partial(self._read_batch, selection, project(self.root, selection), start, stop)
         batches = self._catalog.batches_between(start, stop)
         return map_ahead(read, batches, self._batches_ahead, lambda batch: batch.is_large)
 
-    def read(self, selection: Selection, start: int, stop: int) -> Column:
+    def read(self, start: int, stop: int, selection: Selection = None) -> Column:
         if start < stop and stop <= (batch := self._catalog.batch_of(start)).access.records.stop:
             return self._read_batch(selection, project(self.root, selection), start, stop, batch)
-        return super().read(selection, start, stop)
+        return super().read(start, stop, selection)
 
     def _read_batch(
         self, selection: Selection, wanted: Node, start: int, stop: int, batch: StoredBatch
@@ -91,7 +98,7 @@ class NativeSource(Source):
             return column
         return widen(column, project(batch.node, selection), wanted, batch.column)
 
-    def take(self, selection: Selection, indices: Array) -> Column:
+    def take(self, indices: Array, selection: Selection = None) -> Column:
         batches, owners = self._catalog.locate(indices)
         wanted = project(self.root, selection)
         shares = _share_out(batches, owners)
@@ -120,7 +127,7 @@ class NativeSource(Source):
         column = gather(stored, owners, rows, np.ones(len(rows), np.int64))
         return self._widen(column, batches[0], selection, wanted)
 
-    def record_reader(self, selection: Selection) -> Callable[[int], Any]:
+    def record_reader(self, selection: Selection = None) -> Callable[[int], Any]:
         wanted, batch_of = project(self.root, selection), self._catalog.batch_of
 
         def read_record(index: int) -> Any:
@@ -138,7 +145,8 @@ class NativeSource(Source):
 
     def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
         batch = self._catalog.batch_of(index)
-        return flat_tensor(batch.node, batch.column, path, index - batch.first_record)
+        tensor = flat_tensor(batch.node, batch.column, path, index - batch.first_record)
+        return tensor or super().open_tensor(index, path)
 
     def sizes(self, max_shards: int | None) -> Sizes:
         shards = self._manifest.shards

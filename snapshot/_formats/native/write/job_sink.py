@@ -5,7 +5,6 @@ import secrets
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from snapshot._formats.base import Sink, SinkOptions
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.commit import (
     check_destination,
@@ -16,10 +15,11 @@ from snapshot._formats.native.folder.commit import (
 )
 from snapshot._formats.native.spec.manifest import Manifest, encode_manifest
 from snapshot._formats.native.write.part_writer import PartWriter, compresses
+from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._model.columns import Column
 from snapshot._model.types import Node, Unknown
 from snapshot._model.types.join import join
-from snapshot._model.types.mismatch import Mismatch
+from snapshot._model.types.mismatch import schema_errors
 from snapshot._proto import native_pb2
 from snapshot._storage import Folder
 from snapshot.errors import CorruptError, LockedError, SnapshotError
@@ -72,10 +72,8 @@ class JobSink(Sink):
             self._held.enter_context(run_files.lock_run(folder, work.run_id))
         self.num_resumed, self.existing = work.num_records, work.root
         if base is not None and options.mode == "append":
-            try:
+            with schema_errors():
                 self.existing = join(base.root, work.root)
-            except Mismatch as mismatch:
-                raise mismatch.to_error() from None
         self._work = replace(
             work,
             lineage=lineage,

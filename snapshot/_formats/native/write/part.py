@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from snapshot._formats.base import Sink, SinkOptions
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.read.shard import Types, read_index
 from snapshot._formats.native.read.walk import Walk
@@ -19,6 +18,7 @@ from snapshot._formats.native.spec.manifest import (
     encode_manifest,
 )
 from snapshot._formats.native.write.part_writer import PartWriter
+from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._model.columns import Column
 from snapshot._model.types import Node
 from snapshot._proto import native_pb2

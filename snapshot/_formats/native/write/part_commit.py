@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import pairwise
 
-from snapshot._formats.base import SinkOptions
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.commit import combine, commit, lineage_after, read_base
 from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
 from snapshot._formats.native.write.part import Part, missing_shard
+from snapshot._formats.sink import SinkOptions
 from snapshot._model.types import Node, Unknown, check_limits
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch

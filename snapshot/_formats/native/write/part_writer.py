@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 
-from snapshot._formats.base import SinkOptions
 from snapshot._formats.native.folder.run_files import is_shard_file, shard_name
 from snapshot._formats.native.read.catalog import open_shard_file
 from snapshot._formats.native.read.walk import Walk, Whole
@@ -12,6 +11,7 @@ from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._formats.native.spec.schemas import dict_names, encode_schema
 from snapshot._formats.native.write.packing import STREAMED_BYTES, PackedTensor, pack_batch
 from snapshot._formats.native.write.shard_writer import ShardWriter
+from snapshot._formats.sink import SinkOptions
 from snapshot._model.columns import Column, size_bytes
 from snapshot._model.types import Node
 from snapshot._proto import native_pb2

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._formats.base import Sizes, Source
+from snapshot._formats.base import Sizes, StoredSnapshot
+from snapshot._formats.source import Source
 from snapshot._formats.tensorflow.folder_layout import FolderLayout, Kind, find_layout
 from snapshot._formats.tensorflow.read import naming, positions
 from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, PLACE, Block, merge
@@ -86,7 +87,7 @@ def _settle_positions(
     return bool(drop or stride), stride
 
 
-class _TensorFlowSource(Source):
+class _TensorFlowSource(Source, StoredSnapshot):
     format = "tensorflow"
 
     def __init__(self, reading: Reading, spec: Spec, root: Node, threads: int) -> None:
@@ -104,6 +105,10 @@ class _TensorFlowSource(Source):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_index": None, "_open_files": {}}
+
+    @property
+    def stored(self) -> StoredSnapshot:
+        return self
 
     def __len__(self) -> int:
         # No count on disk will do: a resumed save holds more records than it claims.
@@ -128,13 +133,15 @@ class _TensorFlowSource(Source):
     def _decoder(self, selection: Selection) -> Decoder:
         return Decoder(self._layout, self._spec, self.root, selection)
 
-    def scan(self, selection: Selection, start: int, stop: int | None) -> Iterator[Column]:
+    def scan(
+        self, start: int = 0, stop: int | None = None, selection: Selection = None
+    ) -> Iterator[Column]:
         decoder = self._decoder(selection)
         if stop is not None and (start or self._index is not None):
             return map(decoder.decode, self._fetch_in_pieces(self._places()[start:stop]))
         return map(decoder.decode, self._stream(start, stop))
 
-    def take(self, selection: Selection, indices: Array) -> Column:
+    def take(self, indices: Array, selection: Selection = None) -> Column:
         return self._decoder(selection).decode(self._fetch(self._places()[indices]))
 
     def _stream(self, start: int, stop: int | None) -> Iterator[Block]:

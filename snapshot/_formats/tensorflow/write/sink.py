@@ -9,7 +9,8 @@ from typing import Any
 
 from isal import isal_zlib
 
-from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME, Sink, SinkOptions
+from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
+from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._formats.tensorflow.folder_layout import FILE_NAME, SHARD_NAME, parse_metadata
 from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES
 from snapshot._formats.tensorflow.read.naming import stored_fields

@@ -1,0 +1,64 @@
+"""The interface through which every format is written."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from snapshot._model.columns import Column
+from snapshot._model.types import Node
+
+DEFAULT_SHARD_BYTES = 512 << 20
+
+
+@dataclass(frozen=True)
+class SinkOptions:
+    mode: str = "create"
+    compression: str = "auto"
+    version: int | None = None
+    resume: bool | str = False
+    graph_hash: str = ""
+    attrs: dict[str, Any] = field(default_factory=dict)
+    threads: int = 1
+    max_shard_bytes: int = DEFAULT_SHARD_BYTES
+
+
+class Sink(ABC):
+    """A snapshot being written. After any error, the only call left is `abandon`."""
+
+    # The type of the records that the snapshot already holds, if new ones must join them.
+    existing: Node | None = None
+    num_resumed: int = 0
+    # Whether the job had already finalized, so that there is nothing left to write.
+    is_done: bool = False
+    # How often the writer should checkpoint unasked; None where nothing could resume from it.
+    checkpoint_seconds: float | None = None
+
+    def check(self, node: Node) -> None:  # noqa: B027
+        """Raise if the format cannot hold this type, before anything of that type is written."""
+
+    @abstractmethod
+    def write(self, node: Node, column: Column) -> None:
+        """Add a batch of contiguous arrays. Each type joins all the types before it.
+
+        The column may be read until the next `drain`, `checkpoint`, `finalize` or `abandon`.
+        """
+
+    @abstractmethod
+    def drain(self) -> None:
+        """Stop using the columns given so far."""
+
+    @abstractmethod
+    def checkpoint(self, node: Node) -> None:
+        """Make the batches given so far durable."""
+
+    @abstractmethod
+    def finalize(self, node: Node) -> None:
+        """Publish the snapshot, with this type."""
+
+    @abstractmethod
+    def abandon(self) -> None:
+        """Release everything and publish nothing. Never raises; harmless after `finalize`."""
+
+    def discard(self) -> None:
+        """`abandon`, and also remove whatever was written but not published."""
+        self.abandon()

@@ -1,0 +1,1 @@
+"""Sources over other sources. None of them copies data."""

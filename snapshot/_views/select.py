@@ -1,0 +1,46 @@
+"""A view of some fields."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from snapshot._formats.source import FlatTensor, Source
+from snapshot._model.columns import Column
+from snapshot._model.columns.selection import (
+    Selection,
+    compose,
+    node_at,
+    path_in_source,
+    project,
+    select,
+)
+from snapshot._model.types.dtypes import Array
+from snapshot._model.types.mismatch import Path
+from snapshot._views.base import View
+
+
+class Selected(View):
+    def __init__(self, source: Source, paths: Sequence[Path]) -> None:
+        for path in paths:
+            node_at(source.root, path)  # names a field that is not there
+        self._selection = select(paths)
+        super().__init__(source, project(source.root, self._selection))
+
+    def scan(
+        self, start: int = 0, stop: int | None = None, selection: Selection = None
+    ) -> Iterator[Column]:
+        return self.source.scan(start, stop, compose(self._selection, selection))
+
+    def read(self, start: int, stop: int, selection: Selection = None) -> Column:
+        return self.source.read(start, stop, compose(self._selection, selection))
+
+    def take(self, indices: Array, selection: Selection = None) -> Column:
+        return self.source.take(indices, compose(self._selection, selection))
+
+    def record_reader(self, selection: Selection = None) -> Callable[[int], Any]:
+        return self.source.record_reader(compose(self._selection, selection))
+
+    def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
+        return self.source.open_tensor(index, path_in_source(self._selection, path))
+
+    def stored_path(self, path: Path) -> Path:
+        return self.source.stored_path(path_in_source(self._selection, path))

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from snapshot import errors
 from snapshot._api.read.snapshot import Snapshot, open
-from snapshot._api.write.writer import Writer, write
+from snapshot._api.read.tensor import LazyTensor
+from snapshot._api.write.job_writer import write
+from snapshot._api.write.writer import Writer
+from snapshot._formats.base import Metadata
 from snapshot._formats.report import Problem, Report
 from snapshot._jobs.validate import validate
 from snapshot._model.python.composites import Ragged, Sparse
@@ -18,18 +21,22 @@ if TYPE_CHECKING:
     from snapshot._convert import convert
     from snapshot._jobs.build import DispatcherConfig, WorkerConfig, build
     from snapshot._jobs.cache import cache
-    from snapshot._jobs.gc import gc
+    from snapshot._jobs.gc import Cleanup, gc
     from snapshot._jobs.parts import Part, commit, write_part
-    from snapshot._jobs.recover import recover
+    from snapshot._jobs.recover import Recovery, recover
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cleanup",
     "DispatcherConfig",
     "Field",
+    "LazyTensor",
+    "Metadata",
     "Part",
     "Problem",
     "Ragged",
+    "Recovery",
     "Report",
     "Schema",
     "Snapshot",
@@ -54,8 +61,10 @@ register_old_modules()
 
 # Imported on first use, so that a program that only reads and writes starts quickly.
 _LAZY = {
+    "Cleanup": "snapshot._jobs.gc",
     "DispatcherConfig": "snapshot._jobs.build",
     "Part": "snapshot._jobs.parts",
+    "Recovery": "snapshot._jobs.recover",
     "WorkerConfig": "snapshot._jobs.build",
     "build": "snapshot._jobs.build",
     "cache": "snapshot._jobs.cache",

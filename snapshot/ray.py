@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
+from snapshot._api.options import Mode, OpenOptions
 from snapshot._api.read.snapshot import Snapshot, open, source_of
 from snapshot._api.write.writer import Writer
 from snapshot._arrow import Exporter, tags
 from snapshot._arrow.scalars import scalar_dtype
-from snapshot._formats.native.write.part import Part
+from snapshot._formats.native import DrivenRun, Part, new_build_run
 from snapshot._formats.sink import DEFAULT_SHARD_BYTES
-from snapshot._jobs.build.target import Target, new_build_run
 from snapshot._jobs.build.task import Destination
 from snapshot._jobs.parts import PartOptions, commit_options
 from snapshot._model.columns import offsets_of
@@ -40,7 +40,7 @@ def read(
     columns: Iterable[Key | Path] | None = None,
     num_blocks: int | None = None,
     threads: int | None = 1,
-    **options: Any,
+    **options: Unpack[OpenOptions],
 ) -> Dataset:
     """A snapshot as a Ray data set, each of whose tasks reads one range of the records.
 
@@ -64,7 +64,7 @@ def write(
     path: Location,
     dataset: Dataset,
     *,
-    mode: Literal["create", "append", "overwrite"] = "create",
+    mode: Mode = "create",
     verify: bool = True,
     schema: Any = None,
     compression: str = "auto",
@@ -83,8 +83,9 @@ def write(
     if not isinstance(dataset, Dataset):
         raise TypeError(f"expected a ray.data.Dataset, not {type(dataset).__name__}")
     options = PartOptions.checked(schema, compression, max_batch_bytes, max_shard_bytes, threads)
-    with Target(locate(path, filesystem), commit_options(mode, graph_hash, attrs)) as target:
-        destination = target.start(new_build_run(), options, verify=verify)
+    folder, run = locate(path, filesystem), new_build_run()
+    with DrivenRun(folder, commit_options(mode, graph_hash, attrs)) as target:
+        destination = Destination(folder, run, options, target.start(run), verify)
         sink = _SnapshotDatasink(destination)
         dataset.write_datasink(sink)
         return target.commit(sink.parts or [destination.write_empty()])

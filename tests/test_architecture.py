@@ -1,13 +1,18 @@
 """Imports point one way, and heavy packages load only on use."""
 
 import ast
+import inspect
+import re
 import subprocess
 import sys
+from collections import defaultdict
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import snapshot
+from snapshot._api.options import OpenOptions, WriterOptions
 
 PACKAGE = Path(snapshot.__file__).parent
 # From the top down. Names in one layer may import each other, unless `APART` lists them.
@@ -52,6 +57,45 @@ def test_imports_point_down():
             if parts[0] == "snapshot":
                 assert layer(parts) >= layer(own), f"{path} imports {name}"
                 assert {".".join(own[:3]), ".".join(parts[:3])} != APART, f"{path} imports {name}"
+
+
+def test_each_format_has_one_door():
+    for path in MODULES:
+        own = ".".join(path.relative_to(PACKAGE.parent).parts[:3])
+        for name in imports(path):
+            package, *inside = name.rsplit(".", max(name.count(".") - 2, 0))
+            if package in APART - {own} and inside:
+                assert inside[0] in import_module(package).__all__, f"{path} imports {name}"
+
+
+def private_names(tree):
+    """The names with an underscore that a module defines or assigns."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            yield node.name
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
+            yield getattr(node, "attr", getattr(node, "id", ""))
+
+
+def test_no_package_touches_the_private_attributes_of_another():
+    trees = {path: ast.parse(path.read_text()) for path in MODULES}
+    owners = defaultdict(set)
+    for path, tree in trees.items():
+        for name in private_names(tree):
+            owners[name].add(path.parent)
+    for path, tree in trees.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
+                is_ours = node.attr in owners
+                assert not is_ours or path.parent in owners[node.attr], f"{path}: {node.attr}"
+
+
+def test_the_typed_options_are_those_of_the_calls():
+    def keywords(function):
+        return set(inspect.signature(function).parameters) - {"path"}
+
+    assert WriterOptions.__optional_keys__ == keywords(snapshot.Writer)
+    assert OpenOptions.__optional_keys__ | {"threads"} == keywords(snapshot.open)
 
 
 def test_import_loads_nothing_heavy():

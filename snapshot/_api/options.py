@@ -1,12 +1,57 @@
-"""Checking callers' options, before anything is created."""
+"""Callers' options: their types, and the checks that run before anything is created."""
 
 import operator
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
 from snapshot._text import quote
+
+Mode: TypeAlias = Literal["create", "append", "overwrite"]
+Format: TypeAlias = Literal["snapshot", "tensorflow"]
+
+
+class ContentOptions(TypedDict, total=False):
+    """The options of `Writer` that say how the records are stored."""
+
+    schema: Any
+    compression: str
+    attrs: Mapping[str, Any] | None
+    version: int | None
+    max_batch_bytes: int | None
+    max_shard_bytes: int
+
+
+class JobOptions(ContentOptions, total=False):
+    """Those, and the options that name a job and say what it does to an existing snapshot."""
+
+    mode: Mode
+    resume: bool | str
+    graph_hash: str
+
+
+class TargetOptions(JobOptions, total=False):
+    format: Format
+
+
+class WriterOptions(TargetOptions, total=False):
+    threads: int | None
+    filesystem: Any
+
+
+class TensorFlowOptions(TypedDict, total=False):
+    """The options of `open` that only TensorFlow's folders need."""
+
+    cycle_length: int | None
+    drop_position: bool | None
+
+
+class OpenOptions(TensorFlowOptions, total=False):
+    verify: bool
+    schema: Any
+    allow_unfinalized: bool
+    filesystem: Any
 
 
 def text(name: str, value: Any) -> str:

@@ -24,7 +24,7 @@ from snapshot._display.spelling import spell_types
 from snapshot._display.wording import format_path, format_ratio
 from snapshot._formats import NATIVE
 from snapshot._formats.base import Sizes
-from snapshot._formats.native.read.unfinished import read_so_far
+from snapshot._formats.native import UnfinishedRun, find_unfinished_run
 from snapshot._formats.source import Source
 from snapshot._jobs.cache import is_cache_root, list_entries
 from snapshot._model.types import Field, Node, leaves
@@ -41,21 +41,12 @@ _MAX_SHOWN_ATTRS = 50
 _MAX_VALUE_CHARACTERS = 100
 
 
-@dataclass(frozen=True)
-class _Work:
-    """An append or overwrite that has not committed."""
-
-    mode: str
-    run_id: str
-    num_records: int
-
-
 @dataclass
 class _Findings:
     source: Source
     sizes: Sizes | None = None
     num_records: int | None = None
-    work: _Work | None = None
+    work: UnfinishedRun | None = None
 
 
 @click.command()
@@ -102,16 +93,12 @@ def _measure(found: _Findings, folder: Folder) -> None:
             found.num_records = len(source)
 
 
-def _find_work(folder: Folder, threads: int) -> _Work | None:
+def _find_work(folder: Folder, threads: int) -> UnfinishedRun | None:
     try:
-        manifest = read_so_far(folder, threads)
+        return find_unfinished_run(folder, threads)
     except SnapshotError as error:
         warnings.warn(f"cannot read the write in progress: {error}", stacklevel=1)
         return None
-    if manifest.finalized:
-        return None
-    own = [shard for shard in manifest.shards if shard.name.startswith(f"{manifest.run_id}/")]
-    return _Work(manifest.lineage.mode, manifest.run_id, sum(shard.num_records for shard in own))
 
 
 def _show(found: _Findings, as_json: bool) -> None:

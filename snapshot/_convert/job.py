@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Unpack
 
+from snapshot._api.options import JobOptions, TensorFlowOptions
 from snapshot._api.read.snapshot import Snapshot
 from snapshot._api.schemas import schema_bounds
 from snapshot._convert.discovery import Kind, kind_by_name
@@ -25,10 +26,19 @@ _FORMAT_OF_KIND = {None: NATIVE, Kind.PARQUET: "parquet", Kind.ARROW: "arrow", K
 # Whoever asks for one of these, or for standard output, does not expect a snapshot's folder.
 _NO_FOLDER = re.compile(r"-|.*\.(gz|zst|bz2|xz|lz4|zip|tar|txt|xlsx|orc|avro|h5|hdf5|pkl)", re.I)
 _FILE_OPTIONS = ("mode", "compression")
-_WRITER_OPTIONS = (
-    *_FILE_OPTIONS,
-    *("version", "attrs", "graph_hash", "resume", "max_batch_bytes", "max_shard_bytes"),
-)
+
+
+class ConvertOptions(JobOptions, TensorFlowOptions, total=False):
+    """The options of the target, of a TensorFlow source and of a text source."""
+
+    encoding: str | None
+    text_columns: Sequence[str] | None
+    delimiter: str | None
+    header_line: int | None
+    quoting: bool | None
+    decimal: str | None
+    date_format: str | None
+    null_values: Sequence[str] | None
 
 
 def convert(
@@ -40,7 +50,7 @@ def convert(
     filesystem: Any = None,
     threads: int | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[ConvertOptions],
 ) -> int:
     """Stream records from one format to another, and return how many were written.
 
@@ -64,13 +74,15 @@ def convert(
     origin = source if isinstance(source, Snapshot) else locate(source, filesystem)
     place = locate(target, filesystem)
     format = _target_format(format, place)
-    options = {name: value for name, value in options.items() if value is not None}
-    schema = options.pop("schema", None)
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    schema = given.pop("schema", None)
     bounds = schema_bounds(schema)
-    reading = _take(options, (*SNAPSHOT_OPTIONS, *CSV_OPTIONS))
-    writing = _take(options, _FILE_OPTIONS if format in FILE_FORMATS else _WRITER_OPTIONS)
-    if options:
-        raise TypeError(f"{next(iter(options))} is not an option for converting to {format}")
+    reading = _take(given, (*SNAPSHOT_OPTIONS, *CSV_OPTIONS))
+    writing = _take(
+        given, _FILE_OPTIONS if format in FILE_FORMATS else JobOptions.__optional_keys__
+    )
+    if given:
+        raise TypeError(f"{next(iter(given))} is not an option for converting to {format}")
     root = None if bounds is None else bounds[1]
     threads = resolve_threads(threads)
     request = Request(_paths(columns), root, reading, threads, progress or ignore_progress)

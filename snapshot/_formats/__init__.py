@@ -1,11 +1,7 @@
 """The formats, side by side. Each is imported only when a folder turns out to need it."""
 
+from snapshot._formats import native
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
-from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.read.source import NativeSource
-from snapshot._formats.native.read.unfinished import read_so_far
-from snapshot._formats.native.spec.manifest import decode_manifest, is_manifest
-from snapshot._formats.native.write.job_sink import JobSink
 from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._formats.source import Source
 from snapshot._model.types import Node
@@ -29,15 +25,15 @@ def _read_metadata(folder: Folder) -> bytes | None:
 
 def _identify(folder: Folder, metadata: bytes | None) -> str | None:
     if metadata is not None:
-        return NATIVE if is_manifest(metadata) or run_files.list_runs(folder) else TENSORFLOW
+        return NATIVE if native.is_manifest(metadata) or native.has_runs(folder) else TENSORFLOW
     found = folder.stat()
     if found is None or not found.is_folder:
         return None
-    if run_files.list_runs(folder):
+    if native.has_runs(folder):
         return NATIVE
     # `Dataset.snapshot` keeps its metadata one level down.
     inner = (_read_metadata(folder.child(e.name)) for e in folder.entries() if e.is_folder)
-    return TENSORFLOW if any(data and not is_manifest(data) for data in inner) else None
+    return TENSORFLOW if any(data and not native.is_manifest(data) for data in inner) else None
 
 
 def no_snapshot(folder: Folder) -> NotFoundError:
@@ -76,20 +72,14 @@ def open_source(
             drop_position=drop_position,
             threads=threads,
         )
-    if allow_unfinalized:
-        return NativeSource(folder, read_so_far(folder, threads), verify, threads)
-    if metadata is None:
-        manifest = run_files.read_committed(folder)
-    else:
-        manifest = decode_manifest(metadata, folder.path_of(METADATA_NAME))
-    if manifest is None or not manifest.finalized:
-        raise run_files.unfinalized(folder)
-    return NativeSource(folder, manifest, verify, threads)
+    return native.open_source(
+        folder, metadata, verify=verify, allow_unfinalized=allow_unfinalized, threads=threads
+    )
 
 
 def open_sink(folder: Folder, format: str, options: SinkOptions) -> Sink:
     if format == NATIVE:
-        return JobSink(folder, options)
+        return native.JobSink(folder, options)
     if format == TENSORFLOW:
         from snapshot._formats import tensorflow
 

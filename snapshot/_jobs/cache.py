@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, Unpack
 
+from snapshot._api.options import ContentOptions
 from snapshot._api.read.snapshot import Snapshot, open, release_on_close
 from snapshot._api.write.feeds import check_records
-from snapshot._api.write.writer import Writer
+from snapshot._api.write.job_writer import JobWriter
+from snapshot._formats import native
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
-from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.spec.manifest import read_manifest
 from snapshot._jobs.fingerprint import fingerprint
 from snapshot._storage import Folder, Location, locate
 from snapshot._text import quote
@@ -53,7 +53,7 @@ def cache(
     inputs: Location | Iterable[Location] = (),
     threads: int | None = None,
     filesystem: Any = None,
-    **options: Any,
+    **options: Unpack[ContentOptions],
 ) -> Snapshot:
     """Open the snapshot of what `produce()` returns, calling it only if there is none yet.
 
@@ -67,7 +67,7 @@ def cache(
         raise TypeError(f"produce is a function that returns the records, not {quote(produce)}")
     if fixed := [name for name in _FIXED_OPTIONS if name in options]:
         raise TypeError(f"cache sets {fixed[0]}= itself")
-    inspect.signature(Writer).bind(root, **options)  # also where nothing has to be written
+    inspect.signature(JobWriter).bind(root, **options)  # also where nothing has to be written
     folder = locate(root, filesystem)
     books = folder.child(_BOOKS_NAME)
     named = [inputs] if isinstance(inputs, str | os.PathLike | Folder) else inputs
@@ -83,8 +83,8 @@ def cache(
     def fill() -> None:
         records = produce()
         check_records(records)
-        with Writer(entry, graph_hash=name, threads=threads, **options) as writer:
-            writer._write_all(records)
+        with JobWriter(entry, graph_hash=name, threads=threads, **options) as writer:
+            writer.write_all(records)
             if fingerprint(key, places, books, skip=folder) != name:
                 raise SnapshotError("an input changed while it was being read", file=folder.path)
 
@@ -107,7 +107,7 @@ def _fill_once(entry: Folder, fill: Callable[[], None]) -> None:
     if entry.stat(METADATA_NAME) is not None:  # we waited for another producer
         return
     if entry.can_lock:
-        _clear(entry)
+        native.remove_snapshot(entry)
     try:
         fill()
     except ExistsError:
@@ -128,8 +128,8 @@ def list_entries(folder: Folder) -> list[CacheEntry]:
             entry, key, num_records = folder.child(match[1]), "", None
             with suppress(SnapshotError):
                 key = books.read(use.name, MAX_METADATA_BYTES).decode(errors="replace")
-                num_records = read_manifest(entry).num_records
-            size_bytes = sum(size for _, size in _own_files(entry))
+                num_records = native.read_manifest(entry).num_records
+            size_bytes = sum(size for _, size in native.own_files(entry))
             entries.append(CacheEntry(match[1], key, num_records, size_bytes, use.modified))
     return sorted(entries, key=lambda entry: -entry.last_used)
 
@@ -148,32 +148,7 @@ def remove_unused(folder: Folder, *, older_than: timedelta, dry_run: bool) -> li
                 continue
             removed.append((name, entry.size_bytes))
             if not dry_run:
-                _clear(folder.child(name))
+                native.remove_snapshot(folder.child(name))
                 books.remove(f"{name}.producer.lock")
                 books.remove(use.name)
     return removed
-
-
-def _own_files(entry: Folder) -> list[tuple[str, int]]:
-    """Names and sizes, in an order of removal that never leaves what looks like lost data."""
-    in_runs = [
-        (f"{run_id}/{file.name}", file)
-        for run_id, files in run_files.list_runs(entry).items()
-        for file in filter(run_files.is_run_file, files)
-    ]
-    copies = [(name, file.size) for name, file in in_runs if run_files.is_commit_file(file)]
-    top = [(file.name, file.size) for file in entry.entries() if run_files.is_top_file(file)]
-    return (
-        copies + top + [(n, file.size) for n, file in in_runs if not run_files.is_commit_file(file)]
-    )
-
-
-def _clear(entry: Folder) -> None:
-    for name, _ in _own_files(entry):
-        entry.remove(name)
-    parent, own_name = entry.split()
-    with suppress(StorageError):  # a folder that someone put other files in stays
-        for found in entry.entries():
-            if found.is_folder:
-                entry.remove(found.name)
-        parent.remove(own_name)

@@ -6,9 +6,7 @@ from datetime import timedelta
 from math import inf
 from typing import Any
 
-from snapshot._formats import TENSORFLOW, detect, no_snapshot
-from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.repair import garbage
+from snapshot._formats import TENSORFLOW, detect, native, no_snapshot
 from snapshot._jobs import cache
 from snapshot._storage import Location, locate
 from snapshot._text import quote
@@ -64,12 +62,9 @@ def gc(
     if kind == TENSORFLOW:
         reason = "gc is for native snapshots: nothing tells whether TensorFlow is writing here"
         raise UnsupportedError(reason, file=folder.path)
-    if kind is None and not all(
-        run_files.is_top_file(entry) or run_files.is_generated_run_id(entry.name)
-        for entry in folder.entries()
-    ):
+    if kind is None and not native.holds_only_leftovers(folder):
         raise no_snapshot(folder)
     # An age of zero must not depend on the file server's clock agreeing with ours.
     cutoff = time.time() - older_than.total_seconds() if older_than else inf
-    sweep = garbage.collect(folder, cutoff=cutoff, dry_run=dry_run)
+    sweep = native.collect_garbage(folder, cutoff=cutoff, dry_run=dry_run)
     return Cleanup(sweep.removed, sweep.kept)

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from snapshot._api.options import plain_attrs, text, whole_number
+from snapshot._api.options import Mode, plain_attrs, text, whole_number
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.write.feeds import check_records
-from snapshot._api.write.writer import Writer
-from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.folder.commit import check_destination
-from snapshot._formats.native.write import part_commit
-from snapshot._formats.native.write.part import Part, PartSink, check_parts, check_run_name
-from snapshot._formats.native.write.part_writer import compresses
+from snapshot._api.write.job_writer import JobWriter
+from snapshot._formats import native
+from snapshot._formats.native import Part, PartSink
 from snapshot._formats.sink import DEFAULT_SHARD_BYTES, SinkOptions
 from snapshot._model.types import Node
 from snapshot._storage import Folder, Location, locate
@@ -49,17 +46,14 @@ def write_part(
     The other options are those of `Writer`.
     """
     check_records(records)
-    check_run_name(run)
+    native.check_run_name(run)
     index = whole_number("index", index)
     options = PartOptions.checked(schema, compression, max_batch_bytes, max_shard_bytes, threads)
     folder = locate(path, filesystem)
-    # The check lists the whole run, which each of many thousand parts should not do again.
-    if index == 0 or folder.stat(run) is None:
-        check_destination(folder, "create")
-    with run_files.lock_run(folder, run), part_commit.marked_unfinished(folder, run, index):
+    with native.attempting_part(folder, run, index):
         sink = options.open_sink(folder, run, index)
         with options.open_writer(sink) as writer:
-            writer._write_all(records)
+            writer.write_all(records)
     return sink.part
 
 
@@ -67,7 +61,7 @@ def commit(
     path: Location,
     parts: Iterable[Part],
     *,
-    mode: Literal["create", "append", "overwrite"] = "create",
+    mode: Mode = "create",
     num_parts: int | None = None,
     verify: bool = True,
     graph_hash: str = "",
@@ -97,19 +91,10 @@ def commit(
         raise ValueError("there are no parts to commit")
     if num_parts is not None:
         num_parts = whole_number("num_parts", num_parts, least=1)
-    ordered = part_commit.in_order(receipts, num_parts)
     options, threads = commit_options(mode, graph_hash, attrs), resolve_threads(threads)
-    folder = locate(path, filesystem)
-    check_destination(folder, mode)
-    if folder.stat(ordered[0].run) is None:  # say so before creating anything at a wrong path
-        check_parts(folder, ordered, verify=False, threads=1)
-    with run_files.lock_run(folder, ordered[0].run):
-        if num_parts is None:
-            part_commit.check_none_follow(folder, ordered[-1])
-        part_commit.check_fit(folder, ordered, options)  # before what may be hours of reading
-        check_parts(folder, ordered, verify=verify, threads=threads)
-        with folder.lock(run_files.WRITER_LOCK_NAME):
-            return part_commit.commit_parts(folder, ordered, options).num_records
+    return native.check_and_commit_parts(
+        locate(path, filesystem), receipts, options, num_parts, verify=verify, threads=threads
+    )
 
 
 @dataclass(frozen=True)
@@ -130,7 +115,7 @@ class PartOptions:
         threads: int | None,
     ) -> Self:
         schema_bounds(schema)
-        compresses(text("compression", compression))
+        native.compresses(text("compression", compression))
         if max_batch_bytes is not None:
             max_batch_bytes = whole_number("max_batch_bytes", max_batch_bytes, least=1)
         sink = SinkOptions(
@@ -143,10 +128,10 @@ class PartOptions:
     def open_sink(self, folder: Folder, run: str, index: int) -> PartSink:
         return PartSink(folder, run, index, self.sink)
 
-    def open_writer(self, sink: PartSink, existing: Node | None = None) -> Writer:
+    def open_writer(self, sink: PartSink, existing: Node | None = None) -> JobWriter:
         """`existing` is the type of the records that the part will be appended to."""
         sink.existing = existing
-        return Writer._on(sink, self.schema, self.max_batch_bytes)
+        return JobWriter.on(sink, self.schema, self.max_batch_bytes)
 
 
 def commit_options(mode: str, graph_hash: str, attrs: Mapping[str, Any] | None) -> SinkOptions:

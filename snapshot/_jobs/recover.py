@@ -3,13 +3,11 @@
 import os.path
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
-from snapshot._api.write.writer import Writer
-from snapshot._formats import NATIVE, detect, no_snapshot
-from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.repair.run_history import RunHistory
-from snapshot._formats.native.repair.salvage import Salvage
+from snapshot._api.options import TargetOptions, WriterOptions
+from snapshot._api.write.job_writer import JobWriter
+from snapshot._formats import NATIVE, detect, native, no_snapshot
 from snapshot._formats.report import Problem
 from snapshot._model.columns import Column, layout
 from snapshot._model.types import Node
@@ -50,7 +48,7 @@ def recover(
     filesystem: Any = None,
     threads: int | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[TargetOptions],
 ) -> Recovery:
     """Copy every batch of `source` that still verifies into a new snapshot. `source` is only read.
 
@@ -63,18 +61,18 @@ def recover(
     folder, destination = locate(source, filesystem), locate(target, filesystem)
     threads, progress = resolve_threads(threads), progress or ignore_progress
     _check_apart(folder, destination)
-    options["threads"] = threads
+    writing: WriterOptions = {**options, "threads": threads, "filesystem": None}
     found = folder.stat()
     # Runs are looked for first, since the metadata may not even be readable.
-    if (found and found.is_folder and run_files.list_runs(folder)) or (
+    if (found and found.is_folder and native.has_runs(folder)) or (
         kind := detect(folder)
     ) == NATIVE:
-        return _recover_native(folder, destination, run, progress, options)
+        return _recover_native(folder, destination, run, progress, writing)
     if kind is None:
         raise no_snapshot(folder)
     if run is not None:
         raise ValueError("run= is for native snapshots, but this one is TensorFlow's")
-    return _recover_tensorflow(folder, destination, progress, options)
+    return _recover_tensorflow(folder, destination, progress, writing)
 
 
 def _check_apart(source: Folder, target: Folder) -> None:
@@ -84,29 +82,22 @@ def _check_apart(source: Folder, target: Folder) -> None:
 
 
 def _recover_native(
-    source: Folder, target: Folder, run: str | None, progress: Progress, options: dict[str, Any]
+    source: Folder, target: Folder, run: str | None, progress: Progress, options: WriterOptions
 ) -> Recovery:
-    history = RunHistory(source)
-    run = history.choose(run)
-    plan = history.plan(run)
-    inherited: dict[str, Any] = {"attrs": {}, "graph_hash": ""}
+    salvage = native.Salvage(source, run, resolve_threads(options["threads"]))
     if options.get("format", NATIVE) == NATIVE:
-        for manifest in plan.manifests:
-            inherited["attrs"] |= manifest.attrs
-            inherited["graph_hash"] = manifest.graph_hash or inherited["graph_hash"]
-    salvage = Salvage(source, plan, options["threads"])
-    num_records = _write(target, salvage.columns(progress), inherited | options)
-    used = {run} | {piece.name.partition("/")[0] for piece in plan.pieces}
-    others = [other.id for other in history.runs.values() if other.shards and other.id not in used]
-    return Recovery(num_records, tuple(salvage.lost), tuple(salvage.problems), run, tuple(others))
+        options = {"attrs": salvage.attrs, "graph_hash": salvage.graph_hash, **options}
+    num_records = _write(target, salvage.columns(progress), options)
+    lost, problems = tuple(salvage.lost), tuple(salvage.problems)
+    return Recovery(num_records, lost, problems, salvage.run, salvage.other_runs)
 
 
 def _recover_tensorflow(
-    source: Folder, target: Folder, progress: Progress, options: dict[str, Any]
+    source: Folder, target: Folder, progress: Progress, options: WriterOptions
 ) -> Recovery:
     from snapshot._formats import tensorflow
 
-    node, steps = tensorflow.salvage(source, threads=options["threads"])
+    node, steps = tensorflow.salvage(source, threads=resolve_threads(options["threads"]))
     problems = []
 
     def columns() -> Iterator[tuple[Node, Column]]:
@@ -124,20 +115,12 @@ def _recover_tensorflow(
     return Recovery(num_records, (), tuple(problems))
 
 
-def _write(target: Folder, columns: Iterable[tuple[Node, Column]], options: dict[str, Any]) -> int:
-    resume = options.pop("resume", False)
-    # Under no key, the copy would pass for the finished work of a job run with resume=True.
-    key = f"recover-{run_files.new_run_id()}" if options.get("format", NATIVE) == NATIVE else False
-    writer = Writer(target, resume=resume or key, **options)
-    if writer.num_resumed:  # the type is known, and a finished job refuses even an empty column
-        columns = (step for step in columns if len(step[1]))
-    try:
-        writer._write_columns(columns, stays=True)
-        writer.finalize()
-    except BaseException:
-        if resume:
-            writer.abort()
-        else:
-            writer._discard()
-        raise
+def _write(target: Folder, columns: Iterable[tuple[Node, Column]], options: WriterOptions) -> int:
+    may_resume = bool(options.get("resume"))
+    if not may_resume and options.get("format", NATIVE) == NATIVE:
+        # Under no key, the copy would pass for the finished work of a job run with resume=True.
+        options = {**options, "resume": f"recover-{native.new_run_id()}"}
+    writer = JobWriter(target, **options)
+    with writer.all_or_nothing(may_resume=may_resume):
+        writer.write_columns(columns, stays=True)
     return writer.num_records

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from snapshot._formats import NATIVE, detect, no_snapshot
-from snapshot._formats.native.repair import validate as native
+from snapshot._formats import NATIVE, detect, native, no_snapshot
 from snapshot._formats.report import Problem, Report
 from snapshot._progress import Progress, ignore_progress
 from snapshot._storage import Location, locate

@@ -75,7 +75,7 @@ def _tensors(field: Field, values: list[Any]) -> Iterator[Distribution]:
         yield from _numbers("values", items, field.item)
     if field.fixed_shape is None:
         is_vector = field.is_dense and field.shape == (None,)
-        counts = np.array(list(tensor.size for tensor in tensors))
+        counts = np.array([tensor.size for tensor in tensors])
         yield from _numbers("length" if is_vector else "items per record", counts, _INT64)
 
 
@@ -103,7 +103,7 @@ def _strings(field: Field, values: list[Any]) -> Iterator[Distribution]:
         if max(map(len, counts)) <= _MAX_CATEGORY_CHARACTERS:
             return
     unit = "characters" if is_read and field.item.kind == "text" else "bytes"
-    lengths = np.array(list(map(len if is_read else num_items, values)))
+    lengths = np.array([len(value) if is_read else value.size for value in values])
     yield from _numbers(f"length in {unit}", lengths, _INT64)
 
 

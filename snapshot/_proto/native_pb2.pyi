@@ -57,20 +57,22 @@ class Node(_message.Message):
     def __init__(self, kind: _Optional[_Union[Node.Kind, str]] = ..., name: _Optional[str] = ..., nullable: bool = ..., num_children: _Optional[int] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., unknown_rank: bool = ..., ragged_rank: _Optional[int] = ..., splits_dtype: _Optional[str] = ..., arrow_type: _Optional[bytes] = ..., arrow_dictionaries: _Optional[bytes] = ...) -> None: ...
 
 class Manifest(_message.Message):
-    __slots__ = ("required_features", "schema", "attrs_json", "shards", "jobs", "lineage")
+    __slots__ = ("required_features", "schema", "attrs_json", "shards", "jobs", "lineage", "writer_features")
     REQUIRED_FEATURES_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     ATTRS_JSON_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    WRITER_FEATURES_FIELD_NUMBER: _ClassVar[int]
     required_features: _containers.RepeatedScalarFieldContainer[str]
     schema: Schema
     attrs_json: str
     shards: _containers.RepeatedCompositeFieldContainer[Shard]
     jobs: _containers.RepeatedCompositeFieldContainer[Job]
     lineage: Lineage
-    def __init__(self, required_features: _Optional[_Iterable[str]] = ..., schema: _Optional[_Union[Schema, _Mapping]] = ..., attrs_json: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[Shard, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ...) -> None: ...
+    writer_features: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, required_features: _Optional[_Iterable[str]] = ..., schema: _Optional[_Union[Schema, _Mapping]] = ..., attrs_json: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[Shard, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., writer_features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Shard(_message.Message):
     __slots__ = ("name", "size_bytes", "num_records", "checksum", "index_offset", "raw_bytes")
@@ -107,7 +109,7 @@ class Lineage(_message.Message):
     def __init__(self, mode: _Optional[str] = ..., parent_run_id: _Optional[str] = ..., generation: _Optional[int] = ...) -> None: ...
 
 class ShardHeader(_message.Message):
-    __slots__ = ("schema", "run_id", "part", "attempt", "sequence", "lineage", "creation_timestamp", "first_record")
+    __slots__ = ("schema", "run_id", "part", "attempt", "sequence", "lineage", "creation_timestamp", "first_record", "required_features")
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
@@ -116,6 +118,7 @@ class ShardHeader(_message.Message):
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
     CREATION_TIMESTAMP_FIELD_NUMBER: _ClassVar[int]
     FIRST_RECORD_FIELD_NUMBER: _ClassVar[int]
+    REQUIRED_FEATURES_FIELD_NUMBER: _ClassVar[int]
     schema: Schema
     run_id: str
     part: int
@@ -124,7 +127,8 @@ class ShardHeader(_message.Message):
     lineage: Lineage
     creation_timestamp: int
     first_record: int
-    def __init__(self, schema: _Optional[_Union[Schema, _Mapping]] = ..., run_id: _Optional[str] = ..., part: _Optional[int] = ..., attempt: _Optional[str] = ..., sequence: _Optional[int] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., creation_timestamp: _Optional[int] = ..., first_record: _Optional[int] = ...) -> None: ...
+    required_features: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, schema: _Optional[_Union[Schema, _Mapping]] = ..., run_id: _Optional[str] = ..., part: _Optional[int] = ..., attempt: _Optional[str] = ..., sequence: _Optional[int] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., creation_timestamp: _Optional[int] = ..., first_record: _Optional[int] = ..., required_features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ShardIndex(_message.Message):
     __slots__ = ("header_size_bytes", "header_checksum", "batches")

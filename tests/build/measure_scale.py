@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 import snapshot
+from snapshot._formats.native import new_build_run
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.write import part_commit
 from snapshot._formats.native.write.part import check_parts
 from snapshot._formats.sink import SinkOptions
-from snapshot._jobs.build.target import new_build_run
 from snapshot._storage import locate
 
 TOTAL_BYTES = 100 * 10**12

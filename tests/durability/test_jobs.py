@@ -7,6 +7,7 @@ import pytest
 
 import snapshot
 from snapshot._api.write import writer as writer_module
+from snapshot._api.write.job_writer import JobWriter
 from snapshot._storage.local import LocalFolder
 from snapshot.errors import CorruptError, ExistsError, LockedError, SchemaError, UnfinalizedError
 from tests.durability.jobs import (
@@ -243,22 +244,22 @@ def test_watching_a_run_that_gc_takes_meanwhile_finds_no_damage(path):
 
 @pytest.mark.parametrize("is_closed", [False, True])
 def test_a_discarded_job_leaves_nothing(path, is_closed):
-    writer = snapshot.Writer(path, **SMALL)
+    writer = JobWriter(path, **SMALL)
     for number in range(20):
         writer.write(record(number))
     if is_closed:
         writer.abort()
-    writer._discard()
+    writer.discard()
     assert not path.exists()
 
 
 def test_discarding_spares_a_run_that_another_writer_has_finished(path):
-    writer = snapshot.Writer(path)
+    writer = JobWriter(path)
     writer.write(record(0))
     writer.abort()
     write(path, range(3), resume=True)
     next(last_run(path).glob("commit-*")).unlink()
-    writer._discard()
+    writer.discard()
     assert read(path) == [0, 1, 2]
 
 

@@ -1,28 +1,22 @@
 """Writing snapshots."""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from collections.abc import Mapping
+from contextlib import suppress
 from time import monotonic
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-import numpy as np
-
-from snapshot._api.options import plain_attrs, text, whole_number
-from snapshot._api.read.batching import hand_over
-from snapshot._api.read.snapshot import Snapshot, source_of
+from snapshot._api.options import Format, Mode, plain_attrs, text, whole_number
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.write import feeds
 from snapshot._api.write.batcher import Batcher
 from snapshot._formats import open_sink
 from snapshot._formats.sink import DEFAULT_SHARD_BYTES, Sink, SinkOptions
-from snapshot._model.columns import Column, rows
-from snapshot._model.python.tabular import is_table, is_tabular
+from snapshot._model.python.tabular import is_tabular
 from snapshot._model.types import Node, Unknown
 from snapshot._model.types.join import join
-from snapshot._model.types.mismatch import Mismatch, schema_errors
+from snapshot._model.types.mismatch import schema_errors
 from snapshot._model.types.schema import Schema
 from snapshot._storage import Location, locate
 from snapshot._text import quote
@@ -57,8 +51,8 @@ class Writer:
         self,
         path: Location,
         *,
-        mode: Literal["create", "append", "overwrite"] = "create",
-        format: Literal["snapshot", "tensorflow"] = "snapshot",
+        mode: Mode = "create",
+        format: Format = "snapshot",
         compression: str = "auto",
         resume: bool | str = False,
         schema: Any = None,
@@ -102,13 +96,6 @@ class Writer:
         self._is_open = True
         self._schedule_checkpoint()
 
-    @classmethod
-    def _on(cls, sink: Sink, schema: Any = None, max_batch_bytes: int | None = None) -> Self:
-        """A writer for a sink that is already open."""
-        writer = cls.__new__(cls)
-        writer._start(sink, schema_bounds(schema), max_batch_bytes)
-        return writer
-
     @property
     def num_resumed(self) -> int:
         """How many records this job had written before; the caller skips that many."""
@@ -135,7 +122,7 @@ class Writer:
         """Add many records, all or none: columns as `take` returns them, or an Arrow table."""
         with self._lock:
             self._attend()
-            with self._naming_records(self.num_records):
+            with schema_errors(self.num_records):
                 if is_tabular(columns):
                     batches = feeds.held_arrow_columns(columns)
                 else:
@@ -185,11 +172,6 @@ class Writer:
         elif self._is_open:
             self.finalize()
 
-    def _discard(self) -> None:
-        """Stop, and keep nothing for `resume=`. Never raises; leaves a finalized snapshot alone."""
-        self._is_open, self._attention_due = False, 0.0
-        self._sink.discard()
-
     def _close(self) -> None:
         self._is_open, self._attention_due = False, 0.0
         self._sink.abandon()
@@ -213,71 +195,6 @@ class Writer:
             raise ExistsError(f"{reason}; skip num_resumed records, or give it another key")
         if monotonic() >= self._attention_due:
             self.checkpoint()
-
-    @staticmethod
-    @contextmanager
-    def _naming_records(first_record: int) -> Iterator[None]:
-        try:
-            yield
-        except Mismatch as mismatch:
-            raise mismatch.to_error(first_record) from None
-
-    def _write_columns(self, batches: Iterable[tuple[Node, Column]], *, stays: bool) -> None:
-        """Add a job's columns from its start, skipping the resumed records."""
-        skip = self.num_resumed
-        for node, column in batches:
-            skipped = min(skip, len(column))
-            skip -= skipped
-            if skipped:
-                column = rows(column, skipped, len(column))
-            if len(column) or not skipped:
-                self._attend()
-                self._batcher.add_columns([(node, column)], stays=stays)
-        self._check_skipped(skip)
-
-    def _write_all(self, records: Any) -> None:
-        """Add anything that `write` accepts, skipping the resumed records."""
-        if self._sink.is_done:
-            return
-        with self._naming_records(0):
-            if isinstance(records, Snapshot):
-                self._write_columns(source_of(records).typed_pieces(), stays=True)
-            elif is_tabular(records):
-                self._write_columns(feeds.arrow_columns(records), stays=feeds.is_in_memory(records))
-            elif isinstance(records, Mapping | np.ndarray):
-                self._write_columns([self._batcher.read_columns(records)], stays=True)
-            else:
-                self._write_iterable(iter(records))
-
-    def _write_iterable(self, items: Iterator[Any]) -> None:
-        first = list(islice(items, 1))
-        are_tables = any(map(is_table, first))
-        items = chain(hand_over(first), items)
-        if are_tables:
-            self._write_columns(chain.from_iterable(map(feeds.arrow_columns, items)), stays=False)
-            return
-        self._check_skipped(self.num_resumed - sum(1 for _ in islice(items, self.num_resumed)))
-        for record in items:
-            self.write(record)
-            del record  # or it would outlive the making of the next
-
-    def _check_skipped(self, left_over: int) -> None:
-        if left_over:
-            found = self.num_resumed - left_over
-            raise ValueError(f"the job had written {self.num_resumed} records, but now has {found}")
-
-
-def write(path: Location, records: Any, **options: Any) -> int:
-    """Write a whole snapshot, and return the number of records that the job has written.
-
-    `records` is an iterable of records, a dict of columns, another snapshot, any Arrow table or
-    stream, or an iterable of tables. The options are those of `Writer`. With `resume=`,
-    resumed records are skipped.
-    """
-    feeds.check_records(records)
-    with Writer(path, **options) as writer:
-        writer._write_all(records)
-    return writer.num_records
 
 
 def _starting_type(existing: Node, bounds: tuple[Node, Node] | None) -> tuple[Node, Node | None]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from itertools import chain
-from typing import Any
+from typing import Any, Unpack
 
+from snapshot._api.options import WriterOptions
 from snapshot._api.read.snapshot import Snapshot
-from snapshot._api.write.writer import Writer
+from snapshot._api.write.job_writer import JobWriter
 from snapshot._convert.flows import Flow, as_flow
 from snapshot._convert.tables import Table
 from snapshot._formats import NATIVE
@@ -21,19 +22,14 @@ def inherited_options(source: Snapshot | None, format: str, mode: str) -> dict[s
     return options | {"attrs": source.attrs} if format == NATIVE else options
 
 
-def write_snapshot(read: Callable[[], Table | Flow], place: Folder, **options: Any) -> int:
-    writer = Writer(place, **options)
-    try:
-        if not writer._sink.is_done:
+def write_snapshot(
+    read: Callable[[], Table | Flow], place: Folder, **options: Unpack[WriterOptions]
+) -> int:
+    writer = JobWriter(place, **options)
+    with writer.all_or_nothing(may_resume=bool(options.get("resume"))):
+        if not writer.is_done:
             flow = as_flow(read())
             # An empty batch carries the type, which a source without records has too.
             first = flow.narrowest, layout.empty(flow.narrowest)
-            writer._write_columns(chain([first], flow.batches), stays=True)
-        writer.finalize()
-    except BaseException:
-        if options.get("resume"):
-            writer.abort()
-        else:
-            writer._discard()
-        raise
+            writer.write_columns(chain([first], flow.batches), stays=True)
     return writer.num_records

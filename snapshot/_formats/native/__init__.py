@@ -1,1 +1,57 @@
-"""The native format, as docs/format.md specifies it."""
+"""The native format, as docs/format.md specifies it. This module is its one door."""
+
+from snapshot._formats.native.folder.removal import own_files, remove_snapshot
+from snapshot._formats.native.folder.run_files import has_runs, holds_only_leftovers, new_run_id
+from snapshot._formats.native.read.source import open_source
+from snapshot._formats.native.read.unfinished import UnfinishedRun, find_unfinished_run
+from snapshot._formats.native.repair.garbage import collect_garbage
+from snapshot._formats.native.repair.salvage import Salvage
+from snapshot._formats.native.repair.validate import validate
+from snapshot._formats.native.spec.manifest import is_manifest, read_manifest
+from snapshot._formats.native.spec.schemas import encode_schema
+from snapshot._formats.native.write.driven_run import (
+    BUILD_RUN,
+    DrivenRun,
+    discard_abandoned_run,
+    is_committed_run,
+    new_build_run,
+)
+from snapshot._formats.native.write.job_sink import JobSink
+from snapshot._formats.native.write.part import Part, PartSink, check_parts, check_run_name
+from snapshot._formats.native.write.part_commit import (
+    attempting_part,
+    check_and_commit_parts,
+    join_part,
+)
+from snapshot._formats.native.write.part_writer import compresses
+
+__all__ = [
+    "BUILD_RUN",
+    "DrivenRun",
+    "JobSink",
+    "Part",
+    "PartSink",
+    "Salvage",
+    "UnfinishedRun",
+    "attempting_part",
+    "check_and_commit_parts",
+    "check_parts",
+    "check_run_name",
+    "collect_garbage",
+    "compresses",
+    "discard_abandoned_run",
+    "encode_schema",
+    "find_unfinished_run",
+    "has_runs",
+    "holds_only_leftovers",
+    "is_committed_run",
+    "is_manifest",
+    "join_part",
+    "new_build_run",
+    "new_run_id",
+    "open_source",
+    "own_files",
+    "read_manifest",
+    "remove_snapshot",
+    "validate",
+]

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
-from snapshot._formats.native.write.part import Part
+from snapshot._formats.native import Part
 from snapshot._jobs.build.config import WorkerConfig
 from snapshot._jobs.build.task import Assignment, Engine, Event, Failure, Heartbeat, attempt
 

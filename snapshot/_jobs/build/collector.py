@@ -6,10 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.write import part_commit
+from snapshot._formats.native import BUILD_RUN, discard_abandoned_run, is_committed_run
 from snapshot._jobs.build.state import JOB_NAME, JobState
-from snapshot._jobs.build.target import BUILD_RUN
 from snapshot._storage import Entry, Folder, locate
 from snapshot.errors import LockedError, NotFoundError, SnapshotError
 
@@ -38,7 +36,7 @@ class Collector:
             if _is_named(entry, BUILD_RUN) and entry.name != self._run:
                 with _if_possible():
                     if self._is_stale(self._folder.child(entry.name)):
-                        _discard(self._folder, entry.name)
+                        discard_abandoned_run(self._folder, entry.name)
 
     def _collect_jobs(self, own: JobState) -> None:
         for entry in own.work_dir.entries():
@@ -53,25 +51,20 @@ class Collector:
             status = job.read_status()
             if status.get("is_local") is True:
                 with _if_possible():
-                    _discard(locate(str(status.get("path"))), status["run"])
+                    discard_abandoned_run(locate(str(status.get("path"))), status["run"])
             job.remove()
         _log.info("collected the abandoned build %s", job.folder.path)
 
     def _is_stale(self, place: Folder) -> bool:
-        entries = place.entries()
-        if any(map(run_files.is_commit_file, entries)):
+        if is_committed_run(place):
             return False
+        entries = place.entries()
         times = [entry.modified for entry in entries or filter(None, [place.stat()])]
         return bool(times) and time.time() - max(times) >= self._timeout
 
 
 def _is_named(entry: Entry, pattern: re.Pattern[str]) -> bool:
     return entry.is_folder and not entry.is_link and bool(pattern.fullmatch(entry.name))
-
-
-def _discard(folder: Folder, run: str) -> None:
-    with folder.child(run).lock(run_files.RUN_LOCK_NAME):
-        part_commit.discard_run(folder, run)
 
 
 @contextmanager

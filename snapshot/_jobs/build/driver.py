@@ -6,17 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, Literal, TypeVar
 
-from snapshot._api.options import whole_number
+from snapshot._api.options import Mode, whole_number
 from snapshot._api.schemas import schema_bounds
-from snapshot._formats.native.spec.schemas import encode_schema
-from snapshot._formats.native.write.part import Part
+from snapshot._formats.native import DrivenRun, Part, encode_schema, new_build_run
 from snapshot._formats.sink import DEFAULT_SHARD_BYTES
 from snapshot._jobs.build.collector import Collector
 from snapshot._jobs.build.config import NEVER, DispatcherConfig, WorkerConfig
 from snapshot._jobs.build.job import Chore, Job
 from snapshot._jobs.build.processes import ProcessEngine
 from snapshot._jobs.build.state import JobState, job_name
-from snapshot._jobs.build.target import Target, new_build_run
 from snapshot._jobs.build.task import Destination, Engine, Task, pack
 from snapshot._jobs.parts import PartOptions, commit_options
 from snapshot._progress import Progress, progress_bar
@@ -45,7 +43,7 @@ def build(
     dispatcher: DispatcherConfig | None = None,
     worker: WorkerConfig | None = None,
     ray_remote_args: Mapping[str, Any] | None = None,
-    mode: Literal["create", "append", "overwrite"] = "create",
+    mode: Mode = "create",
     schema: Any = None,
     compression: str = "auto",
     graph_hash: str = "",
@@ -93,7 +91,7 @@ def build(
     folder, resumes = locate(path, filesystem), dispatcher.fault_tolerant_mode
     heartbeat_seconds = (worker.heartbeat_interval_ms or _HEARTBEAT_MS) / 1000
 
-    with Target(folder, publishing, keep=resumes) as target, ExitStack() as held:
+    with DrivenRun(folder, publishing, keep=resumes) as target, ExitStack() as held:
         state, run = None, new_build_run()
         if dispatcher.work_dir is not None:
             identity = [folder.path, mode, _schema_bytes(schema), compression, graph_hash, *listed]
@@ -103,7 +101,7 @@ def build(
             run = state.read_status().get("run", run)
             if (num_records := target.count_committed(run)) is not None:
                 return num_records
-        destination = target.start(run, options, verify=verify)
+        destination = Destination(folder, run, options, target.start(run), verify)
         if not listed:
             return target.commit([destination.write_empty()])
         job = Job(destination, listed, retries, state)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from snapshot._formats.native.write.part import Part
-from snapshot._formats.native.write.part_commit import join_part
+from snapshot._formats.native import Part, join_part
 from snapshot._jobs.build.state import JobState
 from snapshot._jobs.build.task import Assignment, Destination, Engine, Failure, Heartbeat, pack
 from snapshot._model.types import Node, Unknown

@@ -15,8 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from snapshot._formats.base import MAX_METADATA_BYTES
-from snapshot._formats.native.write.part import Part
-from snapshot._jobs.build.target import BUILD_RUN
+from snapshot._formats.native import BUILD_RUN, Part
 from snapshot._jobs.build.task import pack
 from snapshot._storage import STAGING_MARK, Folder, Lock
 from snapshot._threads import map_threaded

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import cloudpickle
 
 from snapshot._api.write.feeds import check_records
-from snapshot._api.write.writer import Writer
-from snapshot._formats.native.write.part import Part, check_parts
+from snapshot._api.write.job_writer import JobWriter
+from snapshot._formats.native import Part, check_parts
 from snapshot._jobs.parts import PartOptions
 from snapshot._model.types import Node
 from snapshot._storage import Folder
@@ -30,7 +30,7 @@ class Destination:
     existing: Node | None  # the type of the records that the run is appended to
     verify: bool
 
-    def write(self, index: int, fill: Callable[[Writer], None]) -> Part:
+    def write(self, index: int, fill: Callable[[JobWriter], None]) -> Part:
         try:
             sink = self.options.open_sink(self.folder, self.run, index)
         except NotFoundError as error:
@@ -92,11 +92,11 @@ class Task:
     heartbeat_seconds: float
 
     def run(self, assignment: Assignment, report: Callable[[Heartbeat], None]) -> Part:
-        def fill(writer: Writer) -> None:
+        def fill(writer: JobWriter) -> None:
             with _every(self.heartbeat_seconds, lambda: report(Heartbeat(writer.num_records))):
                 records = self.produce(pickle.loads(assignment.split))
                 check_records(records)
-                writer._write_all(records)
+                writer.write_all(records)
 
         if assignment.earlier is not None:
             with suppress(CorruptError):  # a part that was damaged or collected is written again

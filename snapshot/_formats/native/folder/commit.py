@@ -5,7 +5,13 @@ from dataclasses import replace
 
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
 from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.spec.manifest import Lineage, Manifest, encode_manifest, is_manifest
+from snapshot._formats.native.spec.manifest import (
+    Lineage,
+    Manifest,
+    check_changeable,
+    encode_manifest,
+    is_manifest,
+)
 from snapshot._model.types import check_limits
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import schema_errors
@@ -49,13 +55,16 @@ def check_destination(folder: Folder, mode: str) -> None:
 def read_base(folder: Folder, mode: str) -> Manifest | None:
     """The snapshot that a run would follow. Overwriting a damaged one is allowed."""
     try:
-        return run_files.read_committed(folder)
+        base = run_files.read_committed(folder)
     except CorruptError as error:
         if mode == "create":
             raise already_exists(folder) from error
         if mode == "append":
             raise
         return None
+    if base is not None and mode != "create":
+        check_changeable(base, folder.path, is_extended=mode == "append")
+    return base
 
 
 def already_exists(folder: Folder) -> ExistsError:
@@ -91,6 +100,8 @@ def combine(base: Manifest | None, work: Manifest) -> Manifest:
         graph_hash=work.graph_hash or base.graph_hash,
         attrs=base.attrs | work.attrs,
         jobs=base.jobs | work.jobs,
+        features=base.features | work.features,
+        writer_features=base.writer_features,
     )
 
 

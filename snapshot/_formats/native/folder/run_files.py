@@ -84,6 +84,15 @@ def list_runs(folder: Folder) -> dict[str, list[Entry]]:
     return {name: found for name, found in listings.items() if any(map(is_run_file, found))}
 
 
+def has_runs(folder: Folder) -> bool:
+    return bool(list_runs(folder))
+
+
+def holds_only_leftovers(folder: Folder) -> bool:
+    """Whether all that is here could be from writers that stopped before their first file."""
+    return all(is_top_file(e) or is_generated_run_id(e.name) for e in folder.entries())
+
+
 def lock_run(folder: Folder, run_id: str) -> Lock:
     """Make a run's folder if need be, and keep `gc` out of it."""
     run = folder.child(run_id)

@@ -6,6 +6,7 @@ from itertools import accumulate
 from snapshot._formats.native.read.batch import BatchType, StoredBatch
 from snapshot._formats.native.read.pages import Access
 from snapshot._formats.native.spec import frames
+from snapshot._formats.native.spec.features import check_features
 from snapshot._formats.native.spec.frames import Frame, parse, read_frame, scan_frames
 from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._formats.native.spec.schemas import decode_schema
@@ -31,6 +32,7 @@ class Types:
         self._layouts: dict[tuple[int, bytes], tuple[Node, BatchType]] = {}
 
     def of_header(self, header: native_pb2.ShardHeader, path: str) -> Node:
+        check_features(header.required_features, path)
         key = header.schema.SerializeToString()
         node = self._headers.get(key)
         if node is None:

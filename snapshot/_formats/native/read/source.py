@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._formats.base import Sizes, StoredSnapshot
+from snapshot._formats.base import METADATA_NAME, Sizes, StoredSnapshot
+from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.read.batch import StoredBatch, read_rows, widen
 from snapshot._formats.native.read.catalog import Catalog
 from snapshot._formats.native.read.fetch import compile_fetch
 from snapshot._formats.native.read.fields import field_columns, flat_tensor
 from snapshot._formats.native.read.gather import gather
-from snapshot._formats.native.spec.manifest import Manifest
+from snapshot._formats.native.read.unfinished import read_so_far
+from snapshot._formats.native.spec.manifest import Manifest, decode_manifest
 from snapshot._formats.source import FlatTensor, Source
 from snapshot._model import columns
 from snapshot._model.columns import Column
@@ -32,6 +34,21 @@ _MAX_GATHERED_RECORDS = 1024
 _DENSE_RECORDS = 512
 _MAX_FETCHERS = 4
 _MAX_SAMPLED_TENSORS = 20_000
+
+
+def open_source(
+    folder: Folder, metadata: bytes | None, *, verify: bool, allow_unfinalized: bool, threads: int
+) -> Source:
+    """`metadata` is the file of that name, if the caller found one."""
+    if allow_unfinalized:
+        return NativeSource(folder, read_so_far(folder, threads), verify, threads)
+    if metadata is None:
+        manifest = run_files.read_committed(folder)
+    else:
+        manifest = decode_manifest(metadata, folder.path_of(METADATA_NAME))
+    if manifest is None or not manifest.finalized:
+        raise run_files.unfinalized(folder)
+    return NativeSource(folder, manifest, verify, threads)
 
 
 class NativeSource(Source, StoredSnapshot):

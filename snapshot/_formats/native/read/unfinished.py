@@ -1,6 +1,6 @@
 """The records that an unfinished run has written so far."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
 
@@ -12,7 +12,24 @@ from snapshot._model.types import Node
 from snapshot._model.types.join import join, keep_dtype
 from snapshot._model.types.mismatch import Mismatch
 from snapshot._storage import File, Folder
-from snapshot.errors import CorruptError, NotFoundError, SnapshotError
+from snapshot.errors import CorruptError, NotFoundError, SnapshotError, UnsupportedError
+
+
+@dataclass(frozen=True)
+class UnfinishedRun:
+    """An append or overwrite that has not committed."""
+
+    mode: str
+    run_id: str
+    num_records: int
+
+
+def find_unfinished_run(folder: Folder, threads: int) -> UnfinishedRun | None:
+    manifest = read_so_far(folder, threads)
+    if manifest.finalized:
+        return None
+    own = [shard for shard in manifest.shards if shard.name.startswith(f"{manifest.run_id}/")]
+    return UnfinishedRun(manifest.lineage.mode, manifest.run_id, sum(s.num_records for s in own))
 
 
 def read_so_far(folder: Folder, threads: int) -> Manifest:
@@ -77,6 +94,8 @@ def _whole_start(file: File, name: str, root: Node, threads: int) -> tuple[Shard
     entry = ShardEntry(name, 0, 0, 0, 0, 0)
     walk = Walk(file, threads=threads)
     for step in walk:
+        if isinstance(step, UnsupportedError):
+            raise step
         if isinstance(step, SnapshotError):
             return entry, root, False
         try:

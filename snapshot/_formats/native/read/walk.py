@@ -16,8 +16,9 @@ from snapshot._model.columns import Column
 from snapshot._model.types import Node
 from snapshot._proto import native_pb2, snapshot_pb2
 from snapshot._storage import File
+from snapshot._text import quote
 from snapshot._threads import map_ahead, read_ahead
-from snapshot.errors import CorruptError, SnapshotError
+from snapshot.errors import CorruptError, SnapshotError, UnsupportedError
 
 _MAX_SHARD_RECORDS = 1 << 48
 
@@ -83,6 +84,9 @@ class Walk:
         for frame in found:
             try:
                 start, batch = self._load(frame)
+            except UnsupportedError as error:
+                yield error  # the bytes are intact, so what follows is no gap
+                return
             except SnapshotError as error:
                 yield error  # the gap that it leaves says what it costs
                 continue
@@ -127,9 +131,12 @@ class Walk:
         if frame.kind == frames.INDEX:
             self.index = frame
             return frame.offset, None
+        if frame.kind not in (frames.BATCH, frames.HEADER):
+            reason = f"a frame of kind {quote(frame.kind)} needs a newer release"
+            raise UnsupportedError(reason, file=path, offset=frame.offset)
         count = _count_records(frame, path)
         if frame.kind != frames.BATCH or self._names is None:
-            reason = "a batch has no header to name its fields, or is of an unknown kind"
+            reason = "a batch has no header to name its fields, or a header is out of place"
             raise CorruptError(reason, file=path, offset=frame.offset)
         first = self._first_record + frame.first_record
         access = Access(self._file, True, self._threads, range(first, first + count))

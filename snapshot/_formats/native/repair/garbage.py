@@ -8,7 +8,7 @@ from itertools import pairwise
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.repair.damaged_files import DamagedShard, manifest_if_intact
-from snapshot._formats.native.spec.manifest import Manifest
+from snapshot._formats.native.spec.manifest import Manifest, check_changeable
 from snapshot._storage import STAGING_MARK, Entry, Folder
 from snapshot.errors import CorruptError, LockedError, NotFoundError
 
@@ -29,7 +29,7 @@ class Sweep:
     kept: dict[str, str] = field(default_factory=dict)
 
 
-def collect(folder: Folder, *, cutoff: float, dry_run: bool) -> Sweep:
+def collect_garbage(folder: Folder, *, cutoff: float, dry_run: bool) -> Sweep:
     """Remove what has been garbage since `cutoff`, in Unix seconds."""
     top = folder.entries()
     state = _State(folder, cutoff)
@@ -149,6 +149,8 @@ class _State:
         if current is not None and not current.finalized:
             reason = "the metadata is a checkpoint, not a commit; try `snapshot recover`"
             raise CorruptError(reason, file=folder.path_of(METADATA_NAME))
+        if current is not None:
+            check_changeable(current, folder.path)
         self._listed = set() if current is None else {shard.name for shard in current.shards}
         self._live_runs = {name.partition("/")[0] for name in self._listed}
         self._live_runs |= set() if current is None else {current.run_id}

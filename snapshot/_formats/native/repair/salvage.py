@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from snapshot._formats.native.read.shard import read_index
 from snapshot._formats.native.read.walk import Walk
 from snapshot._formats.native.repair.damaged_files import DamagedShard
-from snapshot._formats.native.repair.recovery_plan import Piece, RecoveryPlan
+from snapshot._formats.native.repair.recovery_plan import Piece
+from snapshot._formats.native.repair.run_history import RunHistory
 from snapshot._formats.native.spec.frames import parse
 from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._formats.native.spec.schemas import decode_schema
@@ -22,13 +24,34 @@ from snapshot._model.types.mismatch import Mismatch
 from snapshot._progress import Progress
 from snapshot._proto import native_pb2
 from snapshot._storage import Folder
-from snapshot.errors import CorruptError, NotFoundError, SnapshotError, StorageError
+from snapshot.errors import (
+    CorruptError,
+    NotFoundError,
+    SnapshotError,
+    StorageError,
+    UnsupportedError,
+)
 
 
 class Salvage:
-    """Once `columns` is exhausted, `lost` and `problems` say what it could not give."""
+    """What is left of a run's snapshot; by default, of the last commit's.
 
-    def __init__(self, folder: Folder, plan: RecoveryPlan, threads: int) -> None:
+    Once `columns` is exhausted, `lost` and `problems` say what it could not give.
+    """
+
+    def __init__(self, folder: Folder, run: str | None, threads: int) -> None:
+        history = RunHistory(folder)
+        self.run = history.choose(run)
+        plan = history.plan(self.run)
+        used = {self.run} | {piece.name.partition("/")[0] for piece in plan.pieces}
+        self.other_runs = tuple(
+            r.id for r in history.runs.values() if r.shards and r.id not in used
+        )
+        self.attrs: dict[str, Any] = {}
+        self.graph_hash = ""
+        for manifest in plan.manifests:
+            self.attrs |= manifest.attrs
+            self.graph_hash = manifest.graph_hash or self.graph_hash
         self._folder = folder
         self._plan = plan
         self._threads = threads
@@ -69,7 +92,7 @@ class Salvage:
                 threads=self._threads,
             )
             for step in walk:
-                if isinstance(step, StorageError):
+                if isinstance(step, StorageError | UnsupportedError):
                     raise step
                 if isinstance(step, SnapshotError):
                     errors.append(step)
@@ -81,7 +104,7 @@ class Salvage:
                         errors.append(CorruptError(reason, file=shard.path, records=step.records))
         except NotFoundError:
             errors.append(CorruptError("the shard is missing", file=shard.path, records=records))
-        except StorageError:
+        except (StorageError, UnsupportedError):
             raise  # the records may be fine, so this is no loss to report
         except SnapshotError as error:
             error.records = records

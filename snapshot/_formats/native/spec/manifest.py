@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME, Metadata
+from snapshot._formats.native.spec.features import BASE_FEATURE, check_features, unknown_features
 from snapshot._formats.native.spec.frames import checksum, parse
 from snapshot._formats.native.spec.schemas import decode_schema, encode_schema
 from snapshot._model.types import Node, dtype_codes
@@ -16,8 +17,6 @@ from snapshot._text import quote
 from snapshot.errors import CorruptError, LimitError, UnsupportedError
 
 VERSION = 100
-# Every snapshot requires this feature, so its name also tells our metadata from TensorFlow's.
-_BASE_FEATURE = "tensor-snapshot"
 _CHECKSUM_TAG = b"\x81\x7d"  # field 2000, fixed64
 _PREFIX_BYTES = len(_CHECKSUM_TAG) + 8
 _MAX_COUNT = 1 << 62
@@ -52,6 +51,10 @@ class Manifest:
     attrs: dict[str, Any] = field(default_factory=dict)
     jobs: dict[str, int] = field(default_factory=dict)  # each job's key, and its record count
     lineage: Lineage = field(default_factory=Lineage)
+    features: frozenset[str] = frozenset()  # those that a reader needs, besides the base one
+    writer_features: tuple[str, ...] = ()
+    # Whether a newer release stored something that writing this manifest again would drop.
+    has_unknown_fields: bool = False
 
     @cached_property
     def num_records(self) -> int:
@@ -73,13 +76,14 @@ class Manifest:
 def is_manifest(data: bytes) -> bool:
     """Whether these bytes are, or before some damage were, native metadata."""
     return data.startswith(_CHECKSUM_TAG[:1]) or (
-        _BASE_FEATURE.encode() in data and data[:1] not in (b"\x0a", b"\x12", b"e")
+        BASE_FEATURE.encode() in data and data[:1] not in (b"\x0a", b"\x12", b"e")
     )
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
     contents = native_pb2.Manifest(
-        required_features=[_BASE_FEATURE],
+        required_features=[BASE_FEATURE, *sorted(manifest.features)],
+        writer_features=manifest.writer_features,
         schema=encode_schema(manifest.root),
         attrs_json=json.dumps(manifest.attrs),
         shards=[native_pb2.Shard(**shard._asdict()) for shard in manifest.shards],
@@ -106,9 +110,7 @@ def decode_manifest(data: bytes, path: str) -> Manifest:
     contents = record.manifest
     if record.version != VERSION:
         raise UnsupportedError(f"format version {record.version} needs a newer release", file=path)
-    for feature in contents.required_features:
-        if feature != _BASE_FEATURE:
-            raise UnsupportedError(f"the feature {quote(feature)} needs a newer release", file=path)
+    check_features(contents.required_features, path)
     lineage = contents.lineage
     manifest = Manifest(
         record.run_id,
@@ -123,9 +125,30 @@ def decode_manifest(data: bytes, path: str) -> Manifest:
         _decode_attrs(contents.attrs_json, path),
         {job.key: job.num_records for job in contents.jobs},
         Lineage(lineage.mode, lineage.parent_run_id, lineage.generation),
+        frozenset(contents.required_features) - {BASE_FEATURE},
+        tuple(contents.writer_features),
+        _has_unknown_fields(record),
     )
     _check(manifest, Metadata.from_message(record), path)
     return manifest
+
+
+def _has_unknown_fields(record: snapshot_pb2.SnapshotMetadataRecord) -> bool:
+    size_bytes = record.ByteSize()
+    record.DiscardUnknownFields()
+    return record.ByteSize() < size_bytes
+
+
+def check_changeable(manifest: Manifest, path: str, *, is_extended: bool = False) -> None:
+    """Refuse to change a folder where that could lose what a newer release has stored."""
+    if unknown := unknown_features(manifest.writer_features):
+        reason = (
+            f"changing this snapshot needs a newer release, for its feature {quote(unknown[0])}"
+        )
+        raise UnsupportedError(reason, file=path)
+    if is_extended and manifest.has_unknown_fields:
+        reason = "adding to this snapshot needs a newer release: its metadata has unknown fields"
+        raise UnsupportedError(reason, file=path)
 
 
 def _decode_attrs(text: str, path: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from snapshot._formats.native.folder.commit import (
     read_base,
     settle,
 )
-from snapshot._formats.native.spec.manifest import Manifest, encode_manifest
+from snapshot._formats.native.spec.manifest import Manifest, check_changeable, encode_manifest
 from snapshot._formats.native.write.part_writer import PartWriter, compresses
 from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._model.columns import Column
@@ -105,6 +105,7 @@ class JobSink(Sink):
         work = max(ours, key=lambda checkpoint: checkpoint.creation_timestamp, default=None)
         if work is None:
             return None
+        check_changeable(work, self._folder.path, is_extended=True)
         self._held.enter_context(run_files.lock_run(self._folder, work.run_id))
         was_collected = self._folder.stat(f"{work.run_id}/{run_files.CHECKPOINT_NAME}") is None
         return None if was_collected else work

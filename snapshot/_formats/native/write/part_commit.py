@@ -7,9 +7,15 @@ from dataclasses import replace
 from itertools import pairwise
 
 from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.folder.commit import combine, commit, lineage_after, read_base
+from snapshot._formats.native.folder.commit import (
+    check_destination,
+    combine,
+    commit,
+    lineage_after,
+    read_base,
+)
 from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
-from snapshot._formats.native.write.part import Part, missing_shard
+from snapshot._formats.native.write.part import Part, check_parts, missing_shard
 from snapshot._formats.sink import SinkOptions
 from snapshot._model.types import Node, Unknown, check_limits
 from snapshot._model.types.join import join
@@ -25,7 +31,30 @@ from snapshot.errors import (
 )
 
 
-def in_order(parts: Collection[Part], num_parts: int | None) -> list[Part]:
+def check_and_commit_parts(
+    folder: Folder,
+    parts: Collection[Part],
+    options: SinkOptions,
+    num_parts: int | None,
+    *,
+    verify: bool,
+    threads: int,
+) -> int:
+    """Publish parts that other processes wrote, and return their number of records."""
+    ordered = _in_order(parts, num_parts)
+    check_destination(folder, options.mode)
+    if folder.stat(ordered[0].run) is None:  # say so before creating anything at a wrong path
+        check_parts(folder, ordered, verify=False, threads=1)
+    with run_files.lock_run(folder, ordered[0].run):
+        if num_parts is None:
+            _check_none_follow(folder, ordered[-1])
+        _check_fit(folder, ordered, options)  # before what may be hours of reading
+        check_parts(folder, ordered, verify=verify, threads=threads)
+        with folder.lock(run_files.WRITER_LOCK_NAME):
+            return commit_parts(folder, ordered, options).num_records
+
+
+def _in_order(parts: Collection[Part], num_parts: int | None) -> list[Part]:
     """Sorted by index, provided that they are of one run and each index is there once."""
     ordered = sorted(parts, key=lambda part: part.index)
     for before, after in pairwise(ordered):
@@ -42,19 +71,23 @@ def in_order(parts: Collection[Part], num_parts: int | None) -> list[Part]:
 
 
 @contextmanager
-def marked_unfinished(folder: Folder, run: str, index: int) -> Iterator[None]:
-    """Keep an empty shard until the block succeeds, for `check_none_follow` to find.
+def attempting_part(folder: Folder, run: str, index: int) -> Iterator[None]:
+    """Hold the run, and keep an empty shard until the block succeeds, for a commit to find.
 
     The attempt's own shards would not do: it removes them if it raises, and may die before any.
     """
+    # The check lists the whole run, which each of many thousand parts should not do again.
+    if index == 0 or folder.stat(run) is None:
+        check_destination(folder, "create")
     name = f"{run}/{run_files.shard_name(0, index, secrets.token_hex(8))}"
-    folder.create(name).finish()
-    yield
-    with suppress(StorageError):  # the part stands, and `gc` can finish this
-        folder.remove(name)
+    with run_files.lock_run(folder, run):
+        folder.create(name).finish()
+        yield
+        with suppress(StorageError):  # the part stands, and `gc` can finish this
+            folder.remove(name)
 
 
-def check_none_follow(folder: Folder, last: Part) -> None:
+def _check_none_follow(folder: Folder, last: Part) -> None:
     """Receipts cannot show that the last ones are missing, but the run's folder may."""
     for entry in filter(run_files.is_shard_file, folder.child(last.run).entries()):
         if (index := run_files.parse_shard_name(entry.name)[0]) > last.index:
@@ -93,7 +126,7 @@ def commit_parts(folder: Folder, parts: Sequence[Part], options: SinkOptions) ->
     return work
 
 
-def check_fit(folder: Folder, parts: Sequence[Part], options: SinkOptions) -> None:
+def _check_fit(folder: Folder, parts: Sequence[Part], options: SinkOptions) -> None:
     """Raise if the parts' schemas, or the snapshot as it is now, would block `commit_parts`."""
     work, base = _join_parts(parts, options), read_base(folder, options.mode)
     if base is not None and not _is_committed(base, work, options.mode, folder.path):
@@ -110,6 +143,7 @@ def _join_parts(parts: Sequence[Part], options: SinkOptions) -> Manifest:
         creation_timestamp=min(part._work.creation_timestamp for part in parts),
         root=root,
         shards=tuple(shard for part in parts for shard in part._work.shards),
+        features=frozenset().union(*(part._work.features for part in parts)),
         graph_hash=options.graph_hash,
         attrs=options.attrs,
     )

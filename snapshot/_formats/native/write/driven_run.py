@@ -10,8 +10,7 @@ from snapshot._formats.native.folder.commit import already_exists, check_destina
 from snapshot._formats.native.write import part_commit
 from snapshot._formats.native.write.part import Part
 from snapshot._formats.sink import SinkOptions
-from snapshot._jobs.build.task import Destination
-from snapshot._jobs.parts import PartOptions
+from snapshot._model.types import Node
 from snapshot._storage import Folder
 from snapshot.errors import SnapshotError
 
@@ -23,7 +22,7 @@ def new_build_run() -> str:
     return f"build-{run_files.new_run_id()}"
 
 
-class Target:
+class DrivenRun:
     """Holds the writer's lock, so that hours of work never end in a refused commit.
 
     Leaving the `with` block before a commit removes the run, unless `keep` is set.
@@ -47,14 +46,14 @@ class Target:
         shards = part_commit.shards_of_run(self._base, run)
         return None if shards is None else sum(shard.num_records for shard in shards)
 
-    def start(self, run: str, options: PartOptions, *, verify: bool) -> Destination:
+    def start(self, run: str) -> Node | None:
+        """Claim the run. Returns the type of the records that it is appended to, if any."""
         base, mode = self._base, self._options.mode
         if base is not None and mode == "create":
             raise already_exists(self._folder)
         self._held.callback(self._discard, run)
         self._held.enter_context(run_files.lock_run(self._folder, run))
-        existing = base.root if base is not None and mode == "append" else None
-        return Destination(self._folder, run, options, existing, verify)
+        return base.root if base is not None and mode == "append" else None
 
     def commit(self, parts: Sequence[Part]) -> int:
         self._keep = True  # a commit that raises may still take effect
@@ -72,3 +71,13 @@ class Target:
         if not self._keep:
             with suppress(SnapshotError):  # the error that brought us here matters more
                 part_commit.discard_run(self._folder, run)
+
+
+def is_committed_run(run: Folder) -> bool:
+    return any(map(run_files.is_commit_file, run.entries()))
+
+
+def discard_abandoned_run(folder: Folder, run: str) -> None:
+    """Remove a run that never committed, or raise `LockedError` if anyone still works in it."""
+    with folder.child(run).lock(run_files.RUN_LOCK_NAME):
+        part_commit.discard_run(folder, run)

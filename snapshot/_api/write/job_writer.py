@@ -1,0 +1,112 @@
+"""Writing a whole job's records at once."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from snapshot._api.options import WriterOptions
+from snapshot._api.read.batching import hand_over
+from snapshot._api.read.snapshot import Snapshot, source_of
+from snapshot._api.schemas import schema_bounds
+from snapshot._api.write import feeds
+from snapshot._api.write.writer import Writer
+from snapshot._formats.sink import Sink
+from snapshot._model.columns import Column, rows
+from snapshot._model.python.tabular import is_table, is_tabular
+from snapshot._model.types import Node
+from snapshot._model.types.mismatch import schema_errors
+from snapshot._storage import Location
+
+
+class JobWriter(Writer):
+    """A `Writer` with the calls that the library's own jobs need."""
+
+    @classmethod
+    def on(cls, sink: Sink, schema: Any = None, max_batch_bytes: int | None = None) -> Self:
+        """A writer for a sink that is already open."""
+        writer = cls.__new__(cls)
+        writer._start(sink, schema_bounds(schema), max_batch_bytes)
+        return writer
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the job had already finalized."""
+        return self._sink.is_done
+
+    def discard(self) -> None:
+        """Stop, and keep nothing for `resume=`. Never raises; leaves a finalized snapshot alone."""
+        self._close()
+        self._sink.discard()
+
+    @contextmanager
+    def all_or_nothing(self, *, may_resume: bool) -> Iterator[None]:
+        """Finalize after the block. If it fails, leave nothing, unless the job may resume."""
+        try:
+            yield
+            self.finalize()
+        except BaseException:
+            if may_resume:
+                self.abort()
+            else:
+                self.discard()
+            raise
+
+    def write_columns(self, batches: Iterable[tuple[Node, Column]], *, stays: bool) -> None:
+        """Add a job's columns from its start, skipping the resumed records."""
+        skip = self.num_resumed
+        for node, column in batches:
+            skipped = min(skip, len(column))
+            skip -= skipped
+            if skipped:
+                column = rows(column, skipped, len(column))
+            if len(column) or not (skipped or self.is_done):
+                self._attend()
+                self._batcher.add_columns([(node, column)], stays=stays)
+        self._check_skipped(skip)
+
+    def write_all(self, records: Any) -> None:
+        """Add anything that `write` accepts, skipping the resumed records."""
+        if self.is_done:
+            return
+        with schema_errors(0):
+            if isinstance(records, Snapshot):
+                self.write_columns(source_of(records).typed_pieces(), stays=True)
+            elif is_tabular(records):
+                self.write_columns(feeds.arrow_columns(records), stays=feeds.is_in_memory(records))
+            elif isinstance(records, Mapping | np.ndarray):
+                self.write_columns([self._batcher.read_columns(records)], stays=True)
+            else:
+                self._write_iterable(iter(records))
+
+    def _write_iterable(self, items: Iterator[Any]) -> None:
+        first = list(islice(items, 1))
+        are_tables = any(map(is_table, first))
+        items = chain(hand_over(first), items)
+        if are_tables:
+            self.write_columns(chain.from_iterable(map(feeds.arrow_columns, items)), stays=False)
+            return
+        self._check_skipped(self.num_resumed - sum(1 for _ in islice(items, self.num_resumed)))
+        for record in items:
+            self.write(record)
+            del record  # or it would outlive the making of the next
+
+    def _check_skipped(self, left_over: int) -> None:
+        if left_over:
+            found = self.num_resumed - left_over
+            raise ValueError(f"the job had written {self.num_resumed} records, but now has {found}")
+
+
+def write(path: Location, records: Any, **options: Unpack[WriterOptions]) -> int:
+    """Write a whole snapshot, and return the number of records that the job has written.
+
+    `records` is an iterable of records, a dict of columns, another snapshot, any Arrow table or
+    stream, or an iterable of tables. The options are those of `Writer`. With `resume=`,
+    resumed records are skipped.
+    """
+    feeds.check_records(records)
+    with JobWriter(path, **options) as writer:
+        writer.write_all(records)
+    return writer.num_records

@@ -3,7 +3,7 @@
 import base64
 
 from snapshot._preview.distributions import Distribution, Histogram, Tally
-from snapshot._preview.images import Thumbnail
+from snapshot._preview.encoded import Thumbnail
 from snapshot._preview.markup import Markup, tag
 
 _CHART_HEIGHT = 100

@@ -1,8 +1,6 @@
 """Thumbnails of image-like tensors and of encoded images."""
 
-import io
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +12,8 @@ from snapshot._formats.source import FlatTensor
 from snapshot._model.types import Field, Node, is_numeric_tensor
 from snapshot._model.types.dtypes import Array
 from snapshot._preview import encoded
+from snapshot._preview.encoded import MAX_SIDE, Thumbnail
 
-MAX_SIDE = 128
 _MIN_SIDE = 8
 _MAX_ASPECT = 16
 _MAX_SNIFFED_VALUES = 256
@@ -23,17 +21,6 @@ _MAX_TENSOR_SIDE = 1 << 16
 # A larger image is thinned to some of its rows, and the others are never read.
 _MAX_WHOLE_ITEMS = 1 << 20
 _MAX_ENCODED_BYTES = 16 << 20
-# A few bytes can claim billions of pixels, for Pillow or the browser to decode.
-_MAX_ENCODED_PIXELS = 40_000_000
-MAX_EMBEDDED_BYTES = 200 << 10
-
-
-@dataclass(frozen=True)
-class Thumbnail:
-    format: str
-    data: bytes
-    width: int
-    height: int
 
 
 @dataclass(frozen=True)
@@ -96,9 +83,7 @@ def _tensor_gallery(field: Field, values: list[Any], max_count: int, max_bytes: 
     for position, image in images.items():
         with np.errstate(all="ignore"):
             levels = np.nan_to_num((image / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)
-        pixels = np.rint(levels * 255).astype(np.uint8)
-        height, width, _ = pixels.shape
-        thumbnails[position] = Thumbnail("PNG", encoded.encode_png(pixels), width, height)
+        thumbnails[position] = encoded.encode(np.rint(levels * 255).astype(np.uint8))
     notes = ["middle slices"] * is_sliced
     notes += [f"black is {format_number(low)}, white {format_number(high)}"] * is_stretched
     return Gallery(thumbnails, "; ".join(notes))
@@ -177,19 +162,15 @@ def _encoded_gallery(values: list[Any], max_count: int, max_bytes: int) -> Galle
         thumbnail = None
         if string.size <= _MAX_ENCODED_BYTES:
             data = first_items(string, _MAX_ENCODED_BYTES).tobytes()
-            header = encoded.read_header(data)
-            max_bytes -= len(data)
-            if header and header.width * header.height <= _MAX_ENCODED_PIXELS:
-                max_bytes -= header.width * header.height // 8  # decoding takes time too
-                thumbnail = _encoded_thumbnail(data, header)
+            thumbnail, num_pixels = encoded.shrink(data, format)
+            max_bytes -= len(data) + num_pixels // 8  # decoding takes time too
         if thumbnail is None:
             num_failed += 1
         else:
             thumbnails[position] = thumbnail
     note = ", ".join(sorted(formats))
     if num_failed:
-        advice = "" if _pillow() else "; Pillow would shrink large ones"
-        note += f"; {num_failed} too large or damaged to show{advice}"
+        note += f"; {num_failed} too large or damaged to show"
     return Gallery(thumbnails, note)
 
 
@@ -203,32 +184,3 @@ def _as_string(value: Any) -> FlatTensor:
 
 def _format_of(string: FlatTensor) -> str | None:
     return encoded.format_of(first_items(string, encoded.MAGIC_BYTES).tobytes())
-
-
-def _pillow() -> Any:
-    try:
-        from PIL import Image
-    except ImportError:
-        return None
-    return Image
-
-
-def _encoded_thumbnail(data: bytes, header: encoded.Header) -> Thumbnail | None:
-    pillow = _pillow()
-    if pillow is None:
-        fits = len(data) <= MAX_EMBEDDED_BYTES
-        return Thumbnail(header.format, data, header.width, header.height) if fits else None
-    output = io.BytesIO()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            image = pillow.open(io.BytesIO(data), formats=[header.format])
-            image.draft("RGB", (2 * MAX_SIDE, 2 * MAX_SIDE))
-            if image.mode.startswith("I"):  # 16 bits, which `convert` would clip to 8
-                image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            image = image.convert("RGB" if header.format == "JPEG" else "RGBA")
-            image.thumbnail((MAX_SIDE, MAX_SIDE))
-            format = "JPEG" if header.format == "JPEG" else "PNG"
-            image.save(output, format, quality=88)
-    except Exception:  # Pillow's decoders raise errors of many kinds for a damaged image
-        return None
-    return Thumbnail(format, output.getvalue(), *image.size)

@@ -1,7 +1,6 @@
-import base64
 import io
 import struct
-import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -75,10 +74,17 @@ FORMATS = [
 
 
 @pytest.mark.parametrize(("format", "options"), FORMATS)
-def test_headers(format, options):
-    data = encode(PICTURE, format, **options)
-    assert encoded.read_header(data) == (format, 20, 12)
-    assert {encoded.read_header(data[:n]) for n in range(len(data))} == {None, (format, 20, 12)}
+def test_every_kind_of_header_is_read(preview, format, options):
+    page = preview([encode(PICTURE, format, **options)])
+    assert page.images()[0].shape[:2] == (12, 20)
+    assert format in page.text
+
+
+@pytest.mark.parametrize(("format", "options"), FORMATS)
+def test_an_image_cut_anywhere_is_whole_or_not_shown(format, options):
+    data = encode(PICTURE[:3, :5], format, **options)
+    thumbnails = [encoded.shrink(data[:n], format)[0] for n in range(len(data) + 1)]
+    assert {shown and (shown.width, shown.height) for shown in thumbnails} == {None, (5, 3)}
 
 
 @pytest.mark.parametrize("format", ["PNG", "GIF", "JPEG", "WEBP"])
@@ -94,21 +100,12 @@ def test_sixteen_bit_images_are_not_clipped(preview):
     np.testing.assert_array_equal(page.images()[0][..., 0], GREY)
 
 
-def test_without_pillow_small_images_are_embedded_as_they_are(preview, monkeypatch):
-    small = encode(PICTURE, "JPEG")
-    monkeypatch.setitem(sys.modules, "PIL", None)
-    page = preview([{"a": data, "b": GREY} for data in (small, small + bytes(300_000))])
-    assert f"data:image/jpeg;base64,{base64.b64encode(small).decode()}" in page.html
-    assert "data:image/png" in page.html
-    assert "1 too large or damaged to show; Pillow would" in page.text
-
-
-@pytest.mark.parametrize("has_pillow", [True, False])
-def test_bombs_and_documents_are_not_shown(preview, monkeypatch, has_pillow):
+@pytest.mark.parametrize("side", [7_000, 50_000])
+def test_bombs_and_documents_are_not_shown(preview, side):
     png = encode(PICTURE, "PNG")
-    bomb = png[:16] + struct.pack(">II", 50_000, 50_000) + png[24:]
-    if not has_pillow:
-        monkeypatch.setitem(sys.modules, "PIL", None)
+    header = b"IHDR" + struct.pack(">II", side, side) + png[24:29]
+    bomb = png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+    assert encoded.shrink(bomb, "PNG") == (None, 0)
     page = preview([bomb, png[:18], b'<svg xmlns="http://www.w3.org/2000/svg"/>'])
     assert "<img" not in page.html
     assert "2 too large or damaged" in page.text

@@ -23,12 +23,6 @@ _TYPES = {name: pa.from_numpy_dtype(np.dtype(name)) for name in _NUMBERS} | {
 _ALTERNATIVES = {"text": pa.string(), "bytes": pa.binary(), "datetime64[D]": pa.date64()}
 _VIEWS = {"text": pa.string_view(), "bytes": pa.binary_view()}
 _NAMES = {t.id: name for types in (_TYPES, _ALTERNATIVES, _VIEWS) for name, t in types.items()}
-_OFFSET_BYTES = {
-    pa.string().id: 4,
-    pa.binary().id: 4,
-    pa.large_string().id: 8,
-    pa.large_binary().id: 8,
-}
 _DAY_MS = 86_400_000
 _NAT = np.iinfo(np.int64).min
 _NAT_32 = np.iinfo(np.int32).min
@@ -80,11 +74,11 @@ def scalar_type(dtype: DType, like: pa.DataType | None = None) -> pa.DataType:
 
 
 def has_offsets(arrow_type: pa.DataType) -> bool:
-    return arrow_type.id in _OFFSET_BYTES
+    return arrow_type in (pa.string(), pa.binary()) or has_large_offsets(arrow_type)
 
 
 def has_large_offsets(arrow_type: pa.DataType) -> bool:
-    return _OFFSET_BYTES.get(arrow_type.id) == 8
+    return arrow_type in (pa.large_string(), pa.large_binary())
 
 
 def read_scalars(array: pa.Array, dtype: DType, keep: Array | None) -> Array | Lists:

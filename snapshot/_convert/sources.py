@@ -19,8 +19,7 @@ from snapshot._convert.text.csv_table import read_csv
 from snapshot._convert.text.json_table import read_json
 from snapshot._convert.text.options import TextOptions
 from snapshot._formats import TENSORFLOW, detect
-from snapshot._formats.tensorflow import read_examples
-from snapshot._formats.tensorflow.spec.element_spec import SPEC_NAME
+from snapshot._formats.tensorflow import has_field_names, read_examples
 from snapshot._model.types import Field, Node, Struct
 from snapshot._model.types.mismatch import Path
 from snapshot._progress import Progress
@@ -62,7 +61,7 @@ def open_source(source: Folder | Snapshot, target: Folder, request: Request) -> 
         yield Opened(partial(_from_snapshot, source, request), source)
     elif (entry := source.stat()) and entry.is_folder and (format := detect(source)):
         request.check_options(SNAPSHOT_OPTIONS, "a snapshot")
-        names = request.schema if format == TENSORFLOW and not source.stat(SPEC_NAME) else None
+        names = request.schema if format == TENSORFLOW and not has_field_names(source) else None
         with open_snapshot(
             source, schema=names, threads=request.threads, **request.options
         ) as snap:

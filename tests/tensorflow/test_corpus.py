@@ -4,8 +4,8 @@ import tarfile
 
 import pytest
 
-from snapshot._formats.tensorflow.read import bulk, shards
-from snapshot._formats.tensorflow.spec.wire import Irregular
+from snapshot._formats.tensorflow.read import bulk_decoder, shards
+from snapshot._formats.tensorflow.spec.cursor import Irregular
 from tests.tensorflow.corpus import ARCHIVES, check_case
 
 
@@ -34,7 +34,7 @@ def test_the_general_decoder_agrees_with_the_fast_one(corpora, monkeypatch, name
     def decline(*_):
         raise Irregular(0)
 
-    monkeypatch.setattr(bulk, "read_column", decline)
+    monkeypatch.setattr(bulk_decoder, "read_column", decline)
     check_case(corpora / "corpus-2.22" / name)
 
 

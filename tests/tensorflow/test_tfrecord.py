@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from snapshot import Field, Schema, errors
-from snapshot._formats.tensorflow import examples, is_tfrecord, read_examples
+from snapshot._formats.tensorflow import is_tfrecord, read_examples, tfrecord_examples
 from snapshot._model.columns.check import check_column
 from snapshot._model.python.decode import to_values
 from snapshot._model.types.schema import root_of
@@ -48,7 +48,7 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("codec", COMPRESS)
 def test_features_are_vectors_and_absent_ones_are_none(read, monkeypatch, codec):
-    monkeypatch.setattr(examples, "_MAX_CELLS", 8)
+    monkeypatch.setattr(tfrecord_examples, "_MAX_CELLS", 8)
     nan = np.uint32([0x7F800001]).view(np.float32)
     first = example(id=[-1], x=nan) + example(id=[2], x=np.float32([])) + example(id=[3], x=None)
     last = example(id=[4], late=[b"a\0", b""], never=None)

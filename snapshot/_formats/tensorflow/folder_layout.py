@@ -108,6 +108,11 @@ def find_layout(folder: Folder) -> FolderLayout:
     return layout
 
 
+def has_field_names(folder: Folder) -> bool:
+    """Whether a snapshot stores the structure of its records, so that it needs no schema."""
+    return folder.stat(SPEC_NAME) is not None
+
+
 def parse_metadata(data: bytes, path: str) -> Metadata:
     try:
         record = SnapshotMetadataRecord.FromString(data)

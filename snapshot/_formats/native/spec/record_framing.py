@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from snapshot._formats.protobuf_wire import number_field, prefix, sized_field
 from snapshot._model.types.dtypes import dtype_of
 
 ALIGNMENT_BYTES = 64
 
-_RECORD_TENSOR, _RECORD_PADDING = b"\x0a", b"\x7a"
-_TENSOR_DTYPE, _TENSOR_SHAPE, _TENSOR_CONTENT = b"\x08", b"\x12", b"\x22"
-_SHAPE_DIM, _DIM_SIZE = b"\x12", b"\x08"
+# Field numbers.
+_RECORD_TENSOR, _RECORD_PADDING = 1, 15
+_TENSOR_DTYPE, _TENSOR_SHAPE, _TENSOR_CONTENT = 1, 2, 4
+_SHAPE_DIM, _DIM_SIZE = 2, 1
 
 
 def dtype_code(dtype: np.dtype[Any]) -> int:
@@ -23,10 +25,10 @@ def dtype_code(dtype: np.dtype[Any]) -> int:
 
 def tensor_framing(dtype: np.dtype[Any], shape: tuple[int, ...], size_bytes: int) -> bytes:
     """Everything of a SnapshotRecord's tensor that comes before its content."""
-    dims = b"".join(_field(_SHAPE_DIM, _DIM_SIZE + _varint(size)) for size in shape)
-    head = _TENSOR_DTYPE + _varint(dtype_code(dtype)) + _field(_TENSOR_SHAPE, dims)
-    head += _TENSOR_CONTENT + _varint(size_bytes)
-    return _RECORD_TENSOR + _varint(len(head) + size_bytes) + head
+    dims = b"".join(sized_field(_SHAPE_DIM, number_field(_DIM_SIZE, size)) for size in shape)
+    head = number_field(_TENSOR_DTYPE, dtype_code(dtype)) + sized_field(_TENSOR_SHAPE, dims)
+    head += prefix(_TENSOR_CONTENT, size_bytes)
+    return prefix(_RECORD_TENSOR, len(head) + size_bytes) + head
 
 
 def padding(content_offset: int) -> bytes:
@@ -34,17 +36,4 @@ def padding(content_offset: int) -> bytes:
     size = -content_offset % ALIGNMENT_BYTES
     if size == 1:  # a field takes at least a tag and a length
         size += ALIGNMENT_BYTES
-    return _field(_RECORD_PADDING, bytes(size - 2)) if size else b""
-
-
-def _field(tag: bytes, content: bytes) -> bytes:
-    return tag + _varint(len(content)) + content
-
-
-def _varint(number: int) -> bytes:
-    encoded = bytearray()
-    while number >= 0x80:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    encoded.append(number)
-    return bytes(encoded)
+    return sized_field(_RECORD_PADDING, bytes(size - 2)) if size else b""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from snapshot._formats.tensorflow.spec.wire import Cursor
+from snapshot._formats.tensorflow.spec.cursor import Cursor
 from snapshot._model.types.dtypes import Array
 
 BLOCK_BYTES = 2 << 20

@@ -3,12 +3,12 @@
 import numpy as np
 
 from snapshot._formats.tensorflow.folder_layout import FolderLayout
-from snapshot._formats.tensorflow.read import bulk
+from snapshot._formats.tensorflow.read import bulk_decoder
 from snapshot._formats.tensorflow.read.blocks import Block
+from snapshot._formats.tensorflow.spec.cursor import Cursor, Irregular
 from snapshot._formats.tensorflow.spec.element_spec import Spec
 from snapshot._formats.tensorflow.spec.tensors import DenseReader, parse_tensor
 from snapshot._formats.tensorflow.spec.variants import read_variant
-from snapshot._formats.tensorflow.spec.wire import Cursor, Irregular
 from snapshot._model.columns import Column, Lists, blank, group
 from snapshot._model.columns.conform import conform
 from snapshot._model.columns.selection import Selection, project
@@ -38,9 +38,8 @@ class Decoder:
         self._stored, self.node = project(spec.root, selection), project(root, selection)
         first = len(layout.codes) - len(spec.components)  # 1 if positions are dropped
         self._numbers = {path: number for number, path in enumerate(spec.components, first)}
-        for path, reason in undecodable(spec, selection).items():
-            message = f"{describe_path(path)} is {reason}, so it cannot be read"
-            raise UnsupportedError(f"{message}; select the other fields", file=layout.folder.path)
+        for reason in undecodable(spec, selection).values():
+            raise UnsupportedError(f"{reason}; select the other fields", file=layout.folder.path)
 
     def decode(self, block: Block) -> Column:
         try:
@@ -81,7 +80,7 @@ class Decoder:
             return Lists(np.zeros(len(block) + 1, np.int64), blank(0))
         number, code = self._numbers[path], self._spec.components[path].code
         try:
-            return bulk.read_column(block.component(number), code, node)
+            return bulk_decoder.read_column(block.component(number), code, node)
         except (Irregular, Mismatch):
             pass
         try:
@@ -98,9 +97,9 @@ class Decoder:
 
 
 def undecodable(spec: Spec, selection: Selection) -> dict[Path, str]:
-    """What each selected field is, if it has no type."""
+    """The selected fields that have no type, each with the reason to give."""
     return {
-        path: component.content
+        path: f"{describe_path(path)} is {component.content}, so it cannot be read"
         for path, component in spec.components.items()
         if isinstance(component.content, str) and _is_selected(path, selection)
     }

@@ -12,12 +12,12 @@ import numpy as np
 from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, Block, merge
 
 # Gives a shard's next block, or None at its end.
-ShardReader: TypeAlias = Callable[[], Block | None]
+ReadBlock: TypeAlias = Callable[[], Block | None]
 
 
 class _Slot:
     def __init__(self) -> None:
-        self.read: ShardReader | None = None
+        self.read: ReadBlock | None = None
         self.block: Block | None = None  # let go with its last record: there may be thousands
         self.left = 0
         self.record_bytes = 0
@@ -67,7 +67,7 @@ class _Piece:
         return merged.take(order)
 
 
-def interleave(shards: Iterator[ShardReader], cycle_length: int) -> Iterator[Block]:
+def interleave(shards: Iterator[ReadBlock], cycle_length: int) -> Iterator[Block]:
     slots = [_Slot() for _ in range(cycle_length)]
     piece = _Piece()
     while slots:

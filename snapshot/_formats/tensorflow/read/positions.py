@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from snapshot._formats.tensorflow.folder_layout import FolderLayout, Kind
-from snapshot._formats.tensorflow.read import bulk
+from snapshot._formats.tensorflow.read import bulk_decoder
 from snapshot._formats.tensorflow.read.blocks import Block
 from snapshot._formats.tensorflow.read.records import RecordFile
-from snapshot._formats.tensorflow.spec.wire import Irregular
+from snapshot._formats.tensorflow.spec.cursor import Irregular
 from snapshot._model.types import Field
 from snapshot._model.types.mismatch import Mismatch
 from snapshot._proto.tensor_pb2 import DT_INT64
@@ -59,7 +59,7 @@ def _sample(layout: FolderLayout, files: range) -> list[int]:
 
 def _positions(block: Block) -> Any:
     try:
-        return bulk.read_column(block.component(0), DT_INT64, Field("int64"))
+        return bulk_decoder.read_column(block.component(0), DT_INT64, Field("int64"))
     except (Irregular, Mismatch):
         return np.full(len(block), -1)
 

@@ -7,8 +7,10 @@ from functools import lru_cache
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from snapshot._formats.protobuf_wire import number_field, prefix, read_varint, sized_field
 from snapshot._formats.tensorflow.folder_layout import FolderLayout
 from snapshot._formats.tensorflow.read.blocks import PLACE, Block
+from snapshot._formats.tensorflow.spec.cursor import Cursor, Irregular
 from snapshot._formats.tensorflow.spec.datatypes import DTYPES
 from snapshot._formats.tensorflow.spec.record_cutter import (
     HEAD_BYTES,
@@ -18,7 +20,6 @@ from snapshot._formats.tensorflow.spec.record_cutter import (
     tfrecord_codec,
 )
 from snapshot._formats.tensorflow.spec.streams import Codec, expand_snappy, open_stream
-from snapshot._formats.tensorflow.spec.wire import Cursor, Irregular, prefix, read_varint, varint
 from snapshot._model.columns import offsets_of
 from snapshot._model.types.dtypes import Array
 from snapshot._proto.snapshot_pb2 import SnapshotTensorMetadata
@@ -45,16 +46,9 @@ class RecordFile:
         self._number = number
         self._codes = layout.codes
         self._is_packed = version == 1 and _is_packed(head)
-        if version == 2:
-            self.codec, self._framing = (
-                tfrecord_codec(head),
-                Framing(len(self._codes), True, verify),
-            )
-        else:
-            self.codec, self._framing = (
-                _old_codec(head, version),
-                Framing(1 + self._is_packed, False),
-            )
+        self.codec = tfrecord_codec(head) if version == 2 else _old_codec(head, version)
+        num_frames = len(self._codes) if version == 2 else 1 + self._is_packed
+        self._framing = Framing(num_frames, has_checksums=version == 2, verify=verify)
         self.stream = open_stream(file, listed.size, self.codec, window)
         allow_cut = not (strict or layout.is_finished)
         self._reader = FrameReader(self.stream, self._framing, allow_cut=allow_cut)
@@ -171,7 +165,7 @@ def _headers(frame: bytes, codes: Sequence[int]) -> tuple[list[tuple[bytes, int,
         header, size = b"", tensor.tensor_size_bytes
         if code in DTYPES and not DTYPES[code].is_string:
             shape = tensor.tensor_shape.SerializeToString()
-            header = b"\x08" + varint(code) + prefix(2, len(shape)) + shape + prefix(4, size)
+            header = number_field(1, code) + sized_field(2, shape) + prefix(4, size)
         headers.append((header, total, total + size))
         total += size
     return headers, total

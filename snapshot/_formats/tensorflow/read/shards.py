@@ -11,7 +11,7 @@ from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, Block
 from snapshot._formats.tensorflow.read.interleave import interleave
 from snapshot._formats.tensorflow.read.records import RecordFile
 from snapshot._threads import Task
-from snapshot.errors import CorruptError
+from snapshot.errors import CorruptError, SnapshotError
 
 # What the shards that are read side by side share, and the least that one of them gets.
 _ALL_WINDOWS_BYTES = 16 << 20
@@ -26,18 +26,79 @@ def share_out(layout: FolderLayout, cycle_length: int | None) -> tuple[int, int]
     return slots, min(max(_ALL_WINDOWS_BYTES // slots, _MIN_WINDOW_BYTES), BLOCK_BYTES)
 
 
-def check_file_count(layout: FolderLayout, number: int, count: int) -> None:
-    if count < (claimed := layout.files[number].num_records or 0):
-        reason = f"the chunk holds {count} records, but its name claims {claimed}"
-        raise CorruptError(reason, file=layout.path_of(number))
+class Checks:
+    """What the shards are held to as they are read. These raise at the first damage."""
+
+    def __init__(self, layout: FolderLayout, window: int, stride: int | None, verify: bool) -> None:
+        self.layout = layout
+        self.window = window
+        self.stride = stride
+        self.verify = verify
+
+    def open_file(self, number: int) -> RecordFile:
+        return RecordFile(self.layout, number, window=self.window, verify=self.verify)
+
+    def check_positions(self, block: Block, shard_id: int, count: int) -> None:
+        """`count` records of the shard came before the block."""
+        if self.stride:
+            first = shard_id + count * self.stride
+            positions.check_positions(self.layout, block, first, self.stride)
+
+    def sound_part(self, block: Block) -> tuple[Block, SnapshotError | None]:
+        """The records to hand on, and the damage that follows them."""
+        return block, None
+
+    def end_file(self, number: int, count: int, damage: SnapshotError | None) -> None:
+        if damage:
+            raise damage
+
+    def check_counts(self, counts: Sequence[int]) -> None:
+        if sum(counts) < (claimed := self.layout.num_records or 0):
+            reason = f"it claims {claimed} records, but the shards hold {sum(counts)}"
+            raise CorruptError(reason, file=self.layout.folder.path_of(METADATA_NAME))
+        if self.stride and self.layout.is_finished:
+            positions.check_none_missing(self.layout, counts, self.stride)
 
 
-def check_shard_counts(layout: FolderLayout, counts: Sequence[int], stride: int | None) -> None:
-    if sum(counts) < (claimed := layout.num_records or 0):
-        reason = f"it claims {claimed} records, but the shards hold {sum(counts)}"
-        raise CorruptError(reason, file=layout.folder.path_of(METADATA_NAME))
-    if stride and layout.is_finished:
-        positions.check_none_missing(layout, counts, stride)
+class ShardReader:
+    """Not a generator, whose variables would keep a block alive for each of thousands of shards."""
+
+    def __init__(self, shard: Shard, checks: Checks) -> None:
+        self.count = 0
+        self.file: RecordFile | None = None
+        self._id = shard.id
+        self._checks = checks
+        self._unread = shard.files
+        self._count_before_file = 0
+
+    def read(self) -> Block | None:
+        """The next records; None after the shard's last file."""
+        while self._unread:
+            number = self._unread[0]
+            try:
+                block, damage = self._read_file(number)
+            except SnapshotError as error:
+                block, damage = None, error
+            self.count += len(block or ())
+            if damage or block is None:
+                self._checks.end_file(number, self.count - self._count_before_file, damage)
+                self.file, self._unread = None, self._unread[1:]
+                self._count_before_file = self.count
+            if block:
+                return block
+        return None
+
+    def _read_file(self, number: int) -> tuple[Block | None, SnapshotError | None]:
+        self.file = self.file or self._checks.open_file(number)
+        if block := self.file.read():
+            self._checks.check_positions(block, self._id, self.count)
+            return self._checks.sound_part(block)
+        layout = self._checks.layout
+        # Only a chunk's name has a count, and a chunk is a shard of its own.
+        if self.count < (claimed := layout.files[number].num_records or 0):
+            reason = f"the chunk holds {self.count} records, but its name claims {claimed}"
+            raise CorruptError(reason, file=layout.path_of(number))
+        return None, None
 
 
 @dataclass(frozen=True)
@@ -65,41 +126,15 @@ class Reading:
 
     def _blocks(self, skipped: int) -> Iterator[Block]:
         slots, window = share_out(self.layout, self.cycle_length)
-        readers = [_ShardReader(self, shard, window) for shard in self.layout.shards]
+        checks = Checks(self.layout, window, self.stride, self.verify)
+        readers = [ShardReader(shard, checks) for shard in self.layout.shards]
         for block in interleave((reader.read for reader in readers), slots):
             if skipped < len(block):
                 yield block[skipped:]
             skipped = max(skipped - len(block), 0)
             del block
-        check_shard_counts(self.layout, [reader.count for reader in readers], self.stride)
+        checks.check_counts([reader.count for reader in readers])
 
 
 def _read_ahead(blocks: Iterator[Block], threads: int) -> Callable[[], Block | None]:
     return Task(lambda: next(blocks, None), threads).result
-
-
-class _ShardReader:
-    """Not a generator, whose variables would keep a block alive for each of thousands of shards."""
-
-    def __init__(self, reading: Reading, shard: Shard, window: int) -> None:
-        self.count = 0
-        self._reading = reading
-        self._id = shard.id
-        self._window = window
-        self._unread = shard.files
-        self._file: RecordFile | None = None
-
-    def read(self) -> Block | None:
-        layout, verify, stride = self._reading.layout, self._reading.verify, self._reading.stride
-        while self._unread:
-            number = self._unread[0]
-            if self._file is None:
-                self._file = RecordFile(layout, number, window=self._window, verify=verify)
-            if block := self._file.read():
-                if stride:
-                    positions.check_positions(layout, block, self._id + self.count * stride, stride)
-                self.count += len(block)
-                return block
-            check_file_count(layout, number, self.count)  # a chunk is a shard of its own
-            self._file, self._unread = None, self._unread[1:]
-        return None

@@ -5,7 +5,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from snapshot._formats.tensorflow.spec.wire import unaligned
+from snapshot._formats.tensorflow.spec.cursor import unaligned
 from snapshot._model.types.dtypes import Array
 
 _MASK_DELTA = 0xA282EAD8

@@ -145,14 +145,14 @@ def _shape(shape: TensorShapeProto) -> Shape | None:
     return tuple(None if dim.size == -1 else dim.size for dim in shape.dim)
 
 
-def shape_message(shape: Iterable[int | None] | None) -> TensorShapeProto:
+def _shape_message(shape: Iterable[int | None] | None) -> TensorShapeProto:
     if shape is None:
         return TensorShapeProto(unknown_rank=True)
     return TensorShapeProto(dim=[{"size": -1 if size is None else size} for size in shape])
 
 
 def _tensor_spec(code: int, shape: Shape | None) -> StructuredValue:
-    spec = TensorSpecProto(dtype=code, shape=shape_message(shape))  # type: ignore[arg-type]
+    spec = TensorSpecProto(dtype=code, shape=_shape_message(shape))  # type: ignore[arg-type]
     return StructuredValue(tensor_spec_value=spec)
 
 
@@ -171,7 +171,7 @@ def _describe(node: Node) -> StructuredValue:
         return _type_spec(TypeSpecProto.REGISTERED_TYPE_SPEC, _NONE_CLASS, [], 0)
     if node.is_dense:
         return _tensor_spec(node.item.code, node.shape)
-    state = [StructuredValue(tensor_shape_value=shape_message(node.shape)), _dtype(node.dtype)]
+    state = [StructuredValue(tensor_shape_value=_shape_message(node.shape)), _dtype(node.dtype)]
     if node.sparse:
         return _type_spec(TypeSpecProto.SPARSE_TENSOR_SPEC, "SparseTensorSpec", state, 3)
     state += [StructuredValue(int64_value=node.ragged_rank), _dtype(node.splits_dtype)]

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from snapshot._formats.protobuf_wire import MAX_MESSAGE_BYTES
 from snapshot._formats.tensorflow.spec.checksums import checksum, count_intact
+from snapshot._formats.tensorflow.spec.cursor import unaligned
 from snapshot._formats.tensorflow.spec.streams import Codec, Stream
-from snapshot._formats.tensorflow.spec.wire import MAX_MESSAGE_BYTES, unaligned
 from snapshot._model.types.dtypes import Array
 from snapshot.errors import CorruptError
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 
-from snapshot._formats.tensorflow.spec.wire import MAX_MESSAGE_BYTES, read_varint
+from snapshot._formats.protobuf_wire import MAX_MESSAGE_BYTES, read_varint
 from snapshot._model.types.dtypes import Array
 from snapshot._storage import File
 from snapshot.errors import CorruptError

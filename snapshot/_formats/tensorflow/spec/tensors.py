@@ -1,12 +1,14 @@
-"""One TensorProto at a time, through the protobuf runtime, in any spelling."""
+"""One TensorProto at a time: the header that TensorFlow writes, and reading any spelling."""
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from snapshot._formats.protobuf_wire import number_field, prefix, read_varint, sized_field
 from snapshot._formats.tensorflow.spec.datatypes import (
     DTYPES,
     describe_code,
@@ -14,7 +16,6 @@ from snapshot._formats.tensorflow.spec.datatypes import (
     listed_bytes,
     to_items,
 )
-from snapshot._formats.tensorflow.spec.wire import read_varint
 from snapshot._model.types import MAX_RANK
 from snapshot._model.types.dtypes import VARIANT_CODE, Array
 from snapshot._model.types.mismatch import Mismatch
@@ -22,6 +23,19 @@ from snapshot._proto.tensor_bits_pb2 import TensorBits, VariantBits
 
 # Even a tensor without items must have sizes that numpy can multiply.
 MAX_EXTENT = 1 << 53
+
+
+@lru_cache(maxsize=4096)
+def shape_field(shape: tuple[int, ...]) -> bytes:
+    """A TensorShapeProto as field 2, where both TensorProto and TensorMetadata have it."""
+    dims = (number_field(1, size) if size else b"" for size in shape)
+    return sized_field(2, b"".join(sized_field(2, dim) for dim in dims))
+
+
+@lru_cache(maxsize=4096)
+def tensor_header(code: int, shape: tuple[int, ...], size: int) -> bytes:
+    """What makes a TensorProto of `size` bytes of content."""
+    return number_field(1, code) + shape_field(shape) + (prefix(4, size) if size else b"")
 
 
 def parse_tensor(payload: Any, code: int) -> TensorBits:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from snapshot._formats.protobuf_wire import sized_field
 from snapshot._formats.tensorflow.spec.datatypes import DTYPES
 from snapshot._formats.tensorflow.spec.tensors import DenseReader, shape_of, variant_items
-from snapshot._formats.tensorflow.spec.wire import sized_field
 from snapshot._model.columns import even_offsets, offsets_of
 from snapshot._model.python.composites import Ragged, Sparse
 from snapshot._model.types import MAX_RANK, Field

@@ -10,20 +10,20 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
+from snapshot._formats.protobuf_wire import (
+    MAX_MESSAGE_BYTES,
+    number_field,
+    prefix,
+    sized_field,
+    varint,
+)
 from snapshot._formats.tensorflow.read.naming import stored_fields
 from snapshot._formats.tensorflow.spec.checksums import checksum, mask
 from snapshot._formats.tensorflow.spec.element_spec import NONE
 from snapshot._formats.tensorflow.spec.record_cutter import LENGTH
 from snapshot._formats.tensorflow.spec.streams import snappy
+from snapshot._formats.tensorflow.spec.tensors import shape_field, tensor_header
 from snapshot._formats.tensorflow.spec.variants import RAGGED_OPENING, SPARSE_OPENING
-from snapshot._formats.tensorflow.spec.wire import (
-    MAX_MESSAGE_BYTES,
-    prefix,
-    shape_field,
-    sized_field,
-    tensor_header,
-    varint,
-)
 from snapshot._model.columns import Column, Lists
 from snapshot._model.columns.conform import conform
 from snapshot._model.columns.layout import Tensors, pack_tensors, unpack_tensors
@@ -225,7 +225,7 @@ def _packed_frames(components: Sequence[_Component]) -> Iterator[Any]:
     for tensors in zip(*(zip(c.shapes, c.contents, strict=True) for c in stored), strict=True):
         _check_size(sum(len(content) for _, content in tensors), (), "a record of version 1")
         listing = b"".join(
-            sized_field(1, shape_field(shape) + b"\x18" + varint(len(content)))
+            sized_field(1, shape_field(shape) + number_field(3, len(content)))
             for shape, content in tensors
         )
         block = snappy().compress(b"".join(content for _, content in tensors), asbytes=True)

@@ -1,57 +1,12 @@
-"""The wire format of tensors, read in many messages at once and written around its contents."""
-
-from functools import lru_cache
-from typing import Any
+"""Reading protobuf's wire format in many messages at once."""
 
 import numpy as np
 
+from snapshot._formats.protobuf_wire import varint
 from snapshot._model.columns import take_ranges
 from snapshot._model.types.dtypes import Array
 
-MAX_MESSAGE_BYTES = (1 << 31) - 1
 _MAX_VARINT_SHIFT = 56  # nine bytes: all that a size can need
-
-
-def varint(number: int) -> bytes:
-    encoded = bytearray()
-    while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    encoded.append(number)
-    return bytes(encoded)
-
-
-def read_varint(data: Any, at: int) -> tuple[int, int]:
-    """The number at `at` and where it ends, or a `ValueError`."""
-    number = 0
-    for count, byte in enumerate(bytes(data[at : at + 10])):
-        number |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return number, at + count + 1
-    raise ValueError("a number does not end")
-
-
-@lru_cache(maxsize=4096)
-def prefix(field_number: int, size: int) -> bytes:
-    """What precedes the content of a bytes or message field."""
-    return varint(field_number << 3 | 2) + varint(size)
-
-
-def sized_field(field_number: int, content: bytes) -> bytes:
-    return prefix(field_number, len(content)) + content
-
-
-@lru_cache(maxsize=4096)
-def shape_field(shape: tuple[int, ...]) -> bytes:
-    """A TensorShapeProto as field 2, where both TensorProto and TensorMetadata have it."""
-    dims = (b"\x08" + varint(size) if size else b"" for size in shape)
-    return sized_field(2, b"".join(sized_field(2, dim) for dim in dims))
-
-
-@lru_cache(maxsize=4096)
-def tensor_header(code: int, shape: tuple[int, ...], size: int) -> bytes:
-    """What makes a TensorProto of `size` bytes of content."""
-    return b"\x08" + varint(code) + shape_field(shape) + (prefix(4, size) if size else b"")
 
 
 def unaligned(data: Array, dtype: str) -> Array:

@@ -8,17 +8,11 @@ import math
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from snapshot._formats.protobuf_wire import number_field, prefix
+from snapshot._formats.tensorflow.spec.cursor import Cursor, Irregular, require
 from snapshot._formats.tensorflow.spec.datatypes import DTYPES, list_name, listed_bytes, to_items
-from snapshot._formats.tensorflow.spec.tensors import MAX_EXTENT
+from snapshot._formats.tensorflow.spec.tensors import MAX_EXTENT, tensor_header
 from snapshot._formats.tensorflow.spec.variants import RAGGED_OPENING
-from snapshot._formats.tensorflow.spec.wire import (
-    Cursor,
-    Irregular,
-    prefix,
-    require,
-    tensor_header,
-    varint,
-)
 from snapshot._model.columns import Column, Group, Lists, expand_ranges, offsets_of
 from snapshot._model.columns.check import check_column
 from snapshot._model.columns.layout import Tensors, pack_tensors
@@ -65,7 +59,7 @@ def _dense(tensors: Cursor, code: int, field: Field) -> Column:
     if tensors.skip(tensor_header(code, (), 0)):
         shapes = np.empty((len(tensors), 0), np.int64)
     else:
-        tensors.expect(b"\x08" + varint(code))
+        tensors.expect(number_field(1, code))
         shapes = _shapes(tensors.field(2))
     counts, has_items = shapes.prod(axis=1), tensors.remaining > 0
     first = tensors.at[has_items.argmax()]

@@ -1,0 +1,42 @@
+"""Protobuf's wire format, by hand, so that a message can be written around a tensor's bytes.
+
+The protobuf runtime would copy those bytes, and it has no public call for a varint.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+MAX_MESSAGE_BYTES = (1 << 31) - 1
+
+
+def varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number > 0x7F:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+def read_varint(data: Any, at: int) -> tuple[int, int]:
+    """The number at `at` and where it ends, or a `ValueError`."""
+    number = 0
+    for count, byte in enumerate(bytes(data[at : at + 10])):
+        number |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return number, at + count + 1
+    raise ValueError("a number does not end")
+
+
+def number_field(field_number: int, number: int) -> bytes:
+    return varint(field_number << 3) + varint(number)
+
+
+@lru_cache(maxsize=4096)
+def prefix(field_number: int, size: int) -> bytes:
+    """What precedes the content of a bytes or message field."""
+    return varint(field_number << 3 | 2) + varint(size)
+
+
+def sized_field(field_number: int, content: bytes) -> bytes:
+    return prefix(field_number, len(content)) + content

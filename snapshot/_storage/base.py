@@ -46,6 +46,12 @@ class File(ABC):
         """The bytes of each `(offset, size)`, given in file order."""
         return [self.read(offset, size) for offset, size in ranges]
 
+    def will_read(self, ranges: Iterable[tuple[int, int]]) -> None:  # noqa: B027
+        """A hint that each `(offset, size)` will be read soon.
+
+        Without it, a mapped file comes from the disk one memory page at a time.
+        """
+
     def holding(self, ranges: Iterable[tuple[int, int]]) -> AbstractContextManager[None]:
         """A hint that all of each `(offset, size)` is about to be read, in any number of reads."""
         return nullcontext()

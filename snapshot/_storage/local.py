@@ -7,10 +7,8 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
-import numpy.typing as npt
 
 from snapshot._storage.base import (
     STAGING_MARK,
@@ -24,13 +22,11 @@ from snapshot._storage.base import (
     storage_error,
 )
 from snapshot._storage.locks import FileLock, is_locked
+from snapshot._storage.maps import MappedFile
 from snapshot.errors import CorruptError, SnapshotError, StorageError
 
 _BINARY = getattr(os, "O_BINARY", 0)
 _WRITEBACK_BYTES = 4 << 20
-
-# A map that callers' arrays keep alive is used again, since the kernel allows only so many.
-_maps: WeakValueDictionary[tuple[int, int, int], npt.NDArray[np.uint8]] = WeakValueDictionary()
 
 
 @contextmanager
@@ -48,25 +44,6 @@ def _file_status(path: str) -> os.stat_result:
     if not stat.S_ISREG(status.st_mode):  # opening a pipe would block
         raise StorageError("this is not a regular file", file=path)
     return status
-
-
-class _MappedFile(File):
-    def __init__(self, path: str, status: os.stat_result) -> None:
-        identity = (status.st_dev, status.st_ino, status.st_size)
-        self.mapping = _maps.get(identity)
-        if self.mapping is None:
-            import pyarrow as pa  # Python's own maps each keep a descriptor open
-
-            with pa.memory_map(os.fsencode(path)) as source:
-                self.mapping = _maps[identity] = np.frombuffer(source.read_buffer(), np.uint8)
-            self.mapping.flags.writeable = False
-        self._bytes = self.mapping.data
-        self.path = path
-        self.size = len(self._bytes)
-
-    def read(self, offset: int, size: int) -> memoryview:
-        self.check_range(offset, size)
-        return self._bytes[offset : offset + size]
 
 
 class _UnmappedFile(File):
@@ -188,7 +165,7 @@ class LocalFolder(Folder):
         with _attempt("open the file", path):
             status = _file_status(path)
             if mapped and status.st_size:
-                return _MappedFile(path, status)
+                return MappedFile(path, status)
             return _UnmappedFile(path, status.st_size)
 
     def read(self, name: str, max_bytes: int) -> bytes:

@@ -1,9 +1,8 @@
 """CSV files as Arrow batches."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,9 @@ from pyarrow import csv
 
 from snapshot._convert.files import BATCH_BYTES, InputFile, Meter, first_line
 from snapshot._convert.tables import Table, pick_columns
-from snapshot._convert.text.csv_layout import find_layout
+from snapshot._convert.text.csv_header import find_header
 from snapshot._convert.text.csv_types import TypeFinder
-from snapshot._convert.text.csv_values import Reading, clean
+from snapshot._convert.text.csv_values import Cells, Reading, clean, map_columns
 from snapshot._convert.text.decoding import Block, TextFile
 from snapshot._convert.text.options import TextOptions, option
 from snapshot._model.types.dtypes import DType
@@ -39,36 +38,30 @@ def read_csv(
     finder = TypeFinder(options, dtypes)
     for sheet in sheets:
         for block, cells in sheet.blocks(names):
-            finder.observe(cells, sheet.path, partial(sheet.line_of, block))
+            finder.observe(cells, sheet.path, sheet.line_finder(block))
     if columns is None:  # a delimiter at the end of each line is no column
         names = [name for name in names if not (name in first.unnamed and finder.is_empty(name))]
-    semicolons = first.layout.dialect.delimiter == ";"
-    readings = {name: finder.reading(name, first.path, semicolons=semicolons) for name in names}
+    semicolons = first.header.dialect.delimiter == ";"
+    alike = defaultdict(list)
+    for name in names:
+        alike[finder.reading(name, first.path, semicolons=semicolons)].append(name)
 
-    def batch_of(cells: Mapping[str, Any]) -> Any:
-        arrays = _parse(cells, readings, options)
+    def batch_of(cells: Cells) -> Any:
+        arrays: dict[str, Any] = {}
+        for reading, group in alike.items():
+            arrays |= map_columns(partial(_parse, reading, options), {n: cells[n] for n in group})
         return pa.record_batch([arrays[name] for name in names], names)
 
-    schema = batch_of({name: pa.array([], pa.string()) for name in names}).schema
+    schema = batch_of(dict.fromkeys(names, pa.array([], pa.string()))).schema
     return Table(schema, (batch_of(cells) for sheet in sheets for _, cells in sheet.blocks(names)))
 
 
-def _parse(
-    cells: Mapping[str, Any], readings: Mapping[str, Reading | None], options: TextOptions
-) -> dict[str, Any]:
-    alike = defaultdict(list)
-    for name, reading in readings.items():
-        alike[reading].append(name)
-    arrays: dict[str, Any] = {}
-    for reading, names in alike.items():
-        together = pa.concat_arrays([cells[name] for name in names])
-        if reading is not None:
-            together = reading.parse(clean(together, options))
-        elif options.null_values:
-            together = pc.if_else(pc.is_in(together, pa.array(options.null_values)), None, together)
-        length = len(together) // len(names)
-        arrays |= {name: together.slice(i * length, length) for i, name in enumerate(names)}
-    return arrays
+def _parse(reading: Reading | None, options: TextOptions, cells: Any) -> Any:
+    if reading is not None:
+        return reading.parse(clean(cells, options))
+    if options.null_values:
+        return pc.if_else(pc.is_in(cells, pa.array(options.null_values)), None, cells)
+    return cells
 
 
 class _Sheet:
@@ -76,13 +69,13 @@ class _Sheet:
 
     def __init__(self, text: TextFile, options: TextOptions) -> None:
         self.path = text.path
-        self.layout = find_layout(text, options)
+        self.header = find_header(text, options)
         self._text = text
-        given = self.layout.names
+        given = self.header.names
         self.names = [name or f"column_{number}" for number, name in enumerate(given, 1)]
-        self.unnamed = set(self.names) - set(given) if self.layout.has_header else set()
+        self.unnamed = set(self.names) - set(given) if self.header.has_names else set()
 
-    def blocks(self, names: Sequence[str]) -> Iterator[tuple[Block, dict[str, Any]]]:
+    def blocks(self, names: Sequence[str]) -> Iterator[tuple[Block, Cells]]:
         counts = Counter(self.names)
         if repeated := [name for name in names if counts[name] > 1]:
             reason = (
@@ -93,25 +86,29 @@ class _Sheet:
         positions = {name: position for position, name in enumerate(self.names)}
         # Spreadsheets end with rows of bare delimiters. Before other rows, those are records.
         num_blank = 0
-        for block in self.layout.dialect.blocks(self._text, self.layout.first_line, BATCH_BYTES):
-            table = self._split(block)
+        cut = partial(self.header.dialect.whole_records, path=self.path)
+        for block in self._text.blocks(cut, BATCH_BYTES, self.header.first_line):
+            table = self._split(block).combine_chunks()
             if length := _length_without_blank_end(table):
                 while num_blank:
                     nulls = pa.nulls(min(num_blank, 1 + BATCH_BYTES // 8 // len(names)), "string")
                     num_blank -= len(nulls)
                     yield block, dict.fromkeys(names, nulls)
-                yield block, {n: table[positions[n]].combine_chunks()[:length] for n in names}
+                yield block, {n: table[positions[n]].chunk(0)[:length] for n in names}
             num_blank += len(table) - length
 
-    def line_of(self, block: Block, row: int) -> int:
-        rows = (r for r in self.layout.dialect.rows(block) if len(r.cells) == len(self.names))
-        return next((found.line for found in islice(rows, row, None)), block.line)
+    def line_finder(self, block: Block) -> Callable[[int], int]:
+        """A function from a row's position to its line. It parses the block once, if called."""
+        rows = (r for r in self.header.dialect.rows(block) if len(r.cells) == len(self.names))
+        lines = cache(lambda: [row.line for row in rows])
+        return lambda row: lines()[row] if row < len(lines()) else block.line
 
     def _split(self, block: Block) -> Any:
-        dialect, keys = self.layout.dialect, [str(key) for key in range(len(self.names))]
-        data = b"\n" + dialect.without_padding(block.data)  # pyarrow refuses empty input
+        dialect, keys = self.header.dialect, [str(key) for key in range(len(self.names))]
+        data = dialect.without_padding(block.data)
         if len(keys) == 1:  # where a line of spaces would pass for a row
-            data = dialect.without_blank_lines(data)
+            data = dialect.without_lines_of_spaces(data)
+        data = b"\n" + data  # pyarrow refuses empty input, and drops a leading byte-order mark
         try:
             return csv.read_csv(
                 pa.BufferReader(data),
@@ -134,17 +131,17 @@ class _Sheet:
             raise CorruptError(self._explain(block, error), file=self.path) from None
 
     def _judge_uneven_row(self, row: Any) -> str:
-        return "error" if row.text.strip(f" \t\x1a{self.layout.dialect.delimiter}") else "skip"
+        return "error" if row.text.strip(f" \t\x1a{self.header.dialect.delimiter}") else "skip"
 
     def _explain(self, block: Block, error: Exception) -> str:
-        dialect = self.layout.dialect
+        dialect = self.header.dialect
         for row in dialect.rows(block):
             if len(row.cells) != len(self.names) and row.num_filled:
                 return (
                     f"line {row.line} has {len(row.cells)} values, but the table has "
                     f"{len(self.names)} columns: {quote(dialect.delimiter.join(row.cells))}; mend "
                     f"the line, or correct {option('delimiter', dialect.delimiter)} or "
-                    f"{option('header_line', self.layout.first_line - 1)}"
+                    f"{option('header_line', self.header.first_line - 1)}"
                 )
         return f"cannot read it as CSV: {first_line(error)}"
 

@@ -1,19 +1,15 @@
 """The type of each CSV column: the first reading that every one of its cells fits."""
 
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from snapshot._convert.files import warn
 from snapshot._convert.text import csv_values as values
-from snapshot._convert.text.csv_values import Reading
+from snapshot._convert.text.csv_values import Cells, Reading
 from snapshot._convert.text.options import TextOptions, option
 from snapshot._model.types.dtypes import DType
 from snapshot._text import quote
@@ -23,8 +19,15 @@ _SAMPLE_CELLS = 20
 _LOCAL_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}\b.*|\d\d?[ -][A-Z][a-z]{2,8}[ -]\d{2,4}")
 _LOCAL_NUMBER = re.compile(r"[+-]?\d[\d.,' \u00a0\u202f]*")
 _NEARLY_TYPED = re.compile(rf"{_LOCAL_DATE.pattern}|[$€£¥]? ?{_LOCAL_NUMBER.pattern}[$€£%]?")
-_SIGNED_READINGS = ("integer", "grouped integer", "digits", "float")
 _CODE = re.compile(r"[+-]?\d+")
+
+
+class _Misfit(NamedTuple):
+    """The cell that made a column one of text."""
+
+    path: str
+    place: str
+    cell: str
 
 
 @dataclass
@@ -33,8 +36,7 @@ class _Column:
     is_declared: bool = False
     has_cells: bool = False
     sample: list[str] = field(default_factory=list)
-    # The file, line and text of the cell that made it a column of text.
-    misfit: tuple[str, int, str] | None = None
+    misfit: _Misfit | None = None
 
 
 class TypeFinder:
@@ -50,38 +52,35 @@ class TypeFinder:
         for name in options.text_columns:
             self._columns[name] = _Column((), is_declared=True)
 
-    def observe(self, cells: Mapping[str, Any], path: str, line_of: Callable[[int], int]) -> None:
-        alike = defaultdict(list)
+    def observe(self, cells: Cells, path: str, line_of: Callable[[int], int]) -> None:
         for name, array in cells.items():
-            column = self._columns[name]
-            column.has_cells |= array.null_count < len(array)
-            if column.readings:
-                alike[column.readings, bool(column.sample)].append(name)
-        # Wide tables are quick because columns that agree so far are tested as one.
-        for (readings, has_values), names in alike.items():
-            together = values.clean(pa.concat_arrays([cells[n] for n in names]), self._options)
-            if has_values and _narrow(readings, together) == readings:
-                continue
-            length = len(together) // len(names)
-            for position, name in enumerate(names):
-                self._observe_column(name, together.slice(position * length, length), path, line_of)
+            self._columns[name].has_cells |= array.null_count < len(array)
+        undecided = {name: array for name, array in cells.items() if self._columns[name].readings}
+        cleaned = values.map_columns(partial(values.clean, options=self._options), undecided)
+        filled = {name: array for name, array in cleaned.items() if array.null_count < len(array)}
+        for name, readings in self._narrow(filled).items():
+            column, array = self._columns[name], filled[name]
+            column.sample = column.sample or array.drop_null()[:_SAMPLE_CELLS].to_pylist()
+            before, column.readings = column.readings, readings
+            if not readings and (column.is_declared or _is_mostly_typed(column.sample)):
+                row = max(reading.count_fitting(array) for reading in before)
+                cell = array[row].as_py()
+                place = f"line {line_of(row)} has {quote(cell)} in column {quote(name)}"
+                if column.is_declared:
+                    raise SchemaError(f"{place}, which is not {before[0].name}", file=path)
+                column.misfit = _Misfit(path, place, cell)
 
-    def _observe_column(
-        self, name: str, cells: Any, path: str, line_of: Callable[[int], int]
-    ) -> None:
-        column = self._columns[name]
-        if cells.null_count == len(cells):
-            return
-        if not column.sample:
-            column.sample = cells.drop_null()[:_SAMPLE_CELLS].to_pylist()
-        before, column.readings = column.readings, _narrow(column.readings, cells)
-        if not column.readings and (column.is_declared or _is_mostly_typed(column.sample)):
-            ends = range(1, len(cells))
-            row = bisect_left(ends, True, key=lambda end: not _narrow(before, cells[:end]))
-            column.misfit = path, line_of(row), cells[row].as_py()
-            if column.is_declared:
-                reason = f"{_place(name, column)}, which is not {before[0].name}"
-                raise SchemaError(reason, file=path)
+    def _narrow(self, cells: Cells) -> dict[str, tuple[Reading, ...]]:
+        """For each column, those of its readings that these cells fit too."""
+        names_of: dict[Reading, list[str]] = {reading: [] for reading in self._candidates}
+        for name in cells:
+            for reading in self._columns[name].readings:
+                names_of.setdefault(reading, []).append(name)
+        fits: dict[str, set[Reading]] = {name: set() for name in cells}
+        for reading, names in names_of.items():
+            for name in reading.fitting({n: cells[n] for n in names if reading not in fits[n]}):
+                fits[name].update([reading], reading.wider)
+        return {n: tuple(r for r in self._columns[n].readings if r in fits[n]) for n in cells}
 
     def is_empty(self, name: str) -> bool:
         return not (self._columns[name].has_cells or self._columns[name].is_declared)
@@ -133,20 +132,6 @@ class TypeFinder:
         raise SchemaError(reason, file=path)
 
 
-def _narrow(readings: tuple[Reading, ...], cells: Any) -> tuple[Reading, ...]:
-    """The readings that these cells fit too."""
-    known: set[Reading] = set()
-    if values.INTEGERS in readings and values.matches(cells, r"0|-?[1-9]\d{0,14}"):
-        known = {reading for reading in readings if reading.name in _SIGNED_READINGS}
-        if not pc.starts_with(cells, "-").true_count:
-            known.add(values.UNSIGNED)
-    for reading in readings:
-        # Nearly every misfit shows in the first few cells.
-        if reading not in known and reading.fits(cells[:_SAMPLE_CELLS]) and reading.fits(cells):
-            known |= {reading, values.WIDER.get(reading, reading)}
-    return tuple(reading for reading in readings if reading in known)
-
-
 def _decimal_marks(column: _Column) -> str:
     """The marks that would make the column one of numbers."""
     point = values.GROUPED_POINT_FLOATS in column.readings
@@ -158,25 +143,16 @@ def _is_mostly_typed(sample: list[str]) -> bool:
     return 2 * sum(typed) >= len(sample)
 
 
-def _place(name: str, column: _Column) -> str:
-    assert column.misfit
-    _, line, cell = column.misfit
-    return f"line {line} has {quote(cell)} in column {quote(name)}"
-
-
 def _explain_text(name: str, column: _Column, path: str) -> None:
     """Warn of a column that stays text although a person would take it for numbers or dates."""
     if column.readings:
         cell = next((cell for cell in column.sample if "," in cell), column.sample[0])
         cause = f"column {quote(name)} has numbers like {quote(cell)}"
     elif column.misfit:
-        path, _, cell = column.misfit
-        cause = _place(name, column)
+        path, cause, cell = column.misfit
+        if _CODE.fullmatch(cell):  # leading zeros and long ids are text beyond doubt
+            return
     else:
-        return
-    if not column.readings and _CODE.fullmatch(
-        cell
-    ):  # leading zeros and long ids are text beyond doubt
         return
     if _LOCAL_DATE.fullmatch(cell):
         remedy = f"to read dates, give their order, as in {option('date_format', '%d/%m/%Y')}"

@@ -3,10 +3,12 @@
 import datetime
 import math
 import re
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import accumulate, compress
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,9 +27,14 @@ _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
 _ZONE = r"(Z|[+-]\d\d(:?\d\d)?)"
 _MINUS_SIGN = "\u2212"  # as Nordic spreadsheets write it
 _EXACT_FLOATS = 2.0**53
+_FIRST_CELLS = 20
 _TYPED = re.compile(
     rf"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?|\d+[-/]\d+[-/]\d+({_CLOCK}{_ZONE}?)?|(?i:true|false|nan)"
 )
+
+
+# Arrow arrays of text, by the name of their column.
+Cells: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +44,41 @@ class Reading:
     name: str
     pattern: str
     parse: Callable[[Any], Any]
+    # Readings that fit whatever this one fits, and so need no test of their own.
+    wider: tuple["Reading", ...] = ()
 
-    def fits(self, cells: Any) -> bool:
-        if not matches(cells, self.pattern):
-            return False
+    def fitting(self, columns: Cells) -> list[str]:
+        """The names of the columns in which every cell fits."""
+        # Nearly every misfit shows in the first few cells.
+        names = self._matching({name: cells[:_FIRST_CELLS] for name, cells in columns.items()})
+        names = self._matching({name: columns[name] for name in names})
+        if len(names) > 1 and self._parses(pa.concat_arrays([columns[name] for name in names])):
+            return names
+        return [name for name in names if self._parses(columns[name])]
+
+    def count_fitting(self, cells: Any) -> int:
+        """How many cells come before the first that does not fit."""
+        matches = pc.match_substring_regex(cells, f"^(?:{self.pattern})$")
+        if matches.false_count:
+            cells = cells[: pc.index(matches, False).as_py()]
+        if self._parses(cells):
+            return len(cells)
+        return bisect_left(range(len(cells)), True, key=lambda n: not self._parses(cells[: n + 1]))
+
+    def _matching(self, columns: Cells) -> list[str]:
+        """Matching each column as one long text is several times faster than cell by cell.
+
+        A cell that holds the separator may pass for two cells here, but `parse` refuses it.
+        """
+        if not columns:
+            return []
+        offsets = [0, *accumulate(map(len, columns.values()))]
+        cells = pa.concat_arrays(list(columns.values())).fill_null("")
+        texts = pc.binary_join(pa.ListArray.from_arrays(offsets, cells), "\0")
+        matches = pc.match_substring_regex(texts, rf"^(?:(?:{self.pattern})?(?:\x00|$))*$")
+        return list(compress(columns, matches.to_pylist()))
+
+    def _parses(self, cells: Any) -> bool:
         try:
             self.parse(cells)
         except ValueError:
@@ -48,9 +86,13 @@ class Reading:
         return True
 
 
-def matches(cells: Any, pattern: str) -> bool:
-    found = pc.match_substring_regex(cells, f"^(?:{pattern})$")
-    return bool(pc.all(found, min_count=0).as_py())
+def map_columns(function: Callable[[Any], Any], columns: Cells) -> Cells:
+    """Apply a function of cells to columns of one length. A single call keeps wide tables quick."""
+    if not columns:
+        return {}
+    together = function(pa.concat_arrays(list(columns.values())))
+    length = len(together) // len(columns)
+    return {name: together.slice(n * length, length) for n, name in enumerate(columns)}
 
 
 def is_missing(cell: str) -> bool:
@@ -115,10 +157,9 @@ def _number(mark: str, grouped: bool, whole: str = _WHOLE) -> str:
     return rf"{_INTEGER}|-?{whole}|[+-]?({fraction}|{power})|{_NOT_FINITE}"
 
 
-def _floats(mark: str, grouped: bool) -> Reading:
-    return Reading(
-        "float", _number(mark, grouped), partial(_parse_floats, mark=mark, grouped=grouped)
-    )
+def _floats(mark: str, *wider: Reading, grouped: bool = False) -> Reading:
+    parse = partial(_parse_floats, mark=mark, grouped=grouped)
+    return Reading("float", _number(mark, grouped), parse, wider)
 
 
 def _times(pattern: str, kind: Any) -> Reading:
@@ -138,14 +179,12 @@ def _parse_dates(cells: Any, date_format: str) -> Any:
 BOOLEANS = Reading("bool", "(?i:true|false)", lambda cells: cells.cast("bool"))
 INTEGERS = Reading("integer", _INTEGER, partial(_parse_integers, kind="int64"))
 UNSIGNED = Reading("unsigned", _INTEGER, partial(_parse_integers, kind="uint64"))
-POINT_FLOATS = _floats(".", grouped=False)
-COMMA_FLOATS = _floats(",", grouped=False)
 GROUPED_POINT_FLOATS = _floats(".", grouped=True)
 GROUPED_COMMA_FLOATS = _floats(",", grouped=True)
-# Cells that fit the one fit the other.
-WIDER = {POINT_FLOATS: GROUPED_POINT_FLOATS, COMMA_FLOATS: GROUPED_COMMA_FLOATS}
+POINT_FLOATS = _floats(".", GROUPED_POINT_FLOATS)
+COMMA_FLOATS = _floats(",", GROUPED_COMMA_FLOATS)
 # Where the column holds nothing but whole numbers, this one fits too.
-DIGITS = Reading("digits", _INTEGER, lambda cells: cells)
+DIGITS = Reading("digits", _INTEGER, lambda cells: cells.cast("float64"))
 _TIMES = (
     _times(_DATE, "date32"),
     *(_times(f"{_DATE}({_CLOCK})?", pa.timestamp(unit)) for unit in ("us", "ns")),
@@ -155,9 +194,8 @@ _TIMES = (
 
 def candidates(options: TextOptions) -> tuple[Reading, ...]:
     """Every reading that a column may turn out to have, the most specific first."""
-    numbers = [INTEGERS, UNSIGNED, DIGITS]
     if options.decimal is None:
-        numbers += [POINT_FLOATS, COMMA_FLOATS, GROUPED_POINT_FLOATS, GROUPED_COMMA_FLOATS]
+        others = [POINT_FLOATS, COMMA_FLOATS, GROUPED_POINT_FLOATS, GROUPED_COMMA_FLOATS]
     else:
         mark = options.decimal
         grouped = Reading(
@@ -165,7 +203,12 @@ def candidates(options: TextOptions) -> tuple[Reading, ...]:
             rf"{_INTEGER}|-?[1-9]\d{{0,2}}({_group_marks(mark)}\d{{3}})+",
             lambda cells: INTEGERS.parse(_normalize(cells, mark, grouped=True)),
         )
-        numbers += [grouped, GROUPED_POINT_FLOATS if mark == "." else GROUPED_COMMA_FLOATS]
+        others = [grouped, GROUPED_POINT_FLOATS if mark == "." else GROUPED_COMMA_FLOATS]
+    # Short integers are the commonest cells, and fit every reading of numbers.
+    signed, parse = (INTEGERS, DIGITS, *others), partial(pc.cast, target_type="int64")
+    short = Reading("integer", r"0|-?[1-9]\d{0,14}", parse, signed)
+    natural = Reading("integer", r"0|[1-9]\d{0,14}", parse, (short, UNSIGNED, *signed))
+    numbers = [natural, short, INTEGERS, UNSIGNED, DIGITS, *others]
     if options.date_format is None:
         return BOOLEANS, *numbers, *_TIMES
     dates = Reading("date", ".*", partial(_parse_dates, date_format=options.date_format))

@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 from snapshot._convert.text.decoding import Block, TextFile, count_lines, whole_lines
@@ -13,14 +12,13 @@ from snapshot.errors import CorruptError, SchemaError
 
 # The start of an array, or of an object that goes on in the next line.
 _SPREAD_OUT = re.compile(rb"\s*(\[|\{[^\r\n]*[,:\[{][ \t]*[\r\n]|\{[ \t]*[\r\n])")
-_TOKEN = re.compile(rb'"[^"\\]*+(?>(?:\\.[^"\\]*+)*)(?:"|\\?\Z)|[{}]', re.DOTALL)
+# An error this near the end of the text may only mean that the rest is yet to be read.
+_MAX_TOKEN_LENGTH = 16
 
 
 def json_blocks(text: TextFile) -> Iterator[Block]:
-    chunks = text.chunks()
-    first = next(chunks, b"")
-    cut = _cut_objects if _SPREAD_OUT.match(first) else _cut_lines
-    return cut(chain([first], chunks), text)
+    head = next(text.blocks(lambda block: block.data))
+    return text.blocks(_ObjectCutter(text.path) if _SPREAD_OUT.match(head.data) else whole_lines)
 
 
 class SpelledFloat(float):
@@ -69,52 +67,50 @@ def _finite(literal: str) -> float:
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=_finite)
 _SPELLING_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=SpelledFloat)
+_PLAIN_DECODER = json.JSONDecoder()
+_SEPARATORS_TO_SPACES = bytes.maketrans(b"[,", b"  ")
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 
 
-def _cut_lines(chunks: Iterator[bytes], text: TextFile) -> Iterator[Block]:
-    pending, line = bytearray(), 1
-    for chunk in chunks:
-        if end := whole_lines(chunk):
-            data = b"".join([pending, chunk[:end]])
-            yield Block(data, line)
-            pending, line = bytearray(), line + count_lines(data)
-        pending += chunk[end:]
-        text.check_record_size(len(pending), line)
-    yield Block(bytes(pending), line)
+class _ObjectCutter:
+    """Cuts out the objects of one array, or ones that span lines. What parts them becomes space."""
 
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._separator: bytes | None = None  # known from what stands before the first object
 
-def _cut_objects(chunks: Iterator[bytes], text: TextFile) -> Iterator[Block]:
-    """The objects of one array, or ones that span lines, without what stands between them."""
-    pending, line = b"", 1
-    in_array: bool | None = None
-    for chunk in chunks:
-        pending += chunk
+    def __call__(self, block: Block) -> bytes:
         kept, end = [], 0
-        for start, stop in _find_objects(pending):
-            gap = pending[end:start]
-            expected = (b"", b"[") if in_array is None else (b"," * in_array,)
-            if gap.strip() not in expected:
-                raise _stray_text(Block(gap, line + count_lines(pending[:end])), text.path)
-            in_array = bool(gap.strip())
-            kept += [gap.translate(None, b"[,"), pending[start:stop]]
+        for start, stop in _find_objects(block):
+            gap = block.data[end:start]
+            if gap.strip() not in ((b"", b"[") if self._separator is None else (self._separator,)):
+                raise _stray_text(Block(gap, block.line_at(end)), self._path)
+            self._separator = b"," if gap.strip() else b""
+            kept += [gap.translate(_SEPARATORS_TO_SPACES), block.data[start:stop]]
             end = stop
-        if kept:
-            yield Block(b"".join(kept), line)
-            pending, line = pending[end:], line + count_lines(pending[:end])
-        text.check_record_size(len(pending), line)
-    if b"".join(pending.split()) != {None: b"[]", True: b"]", False: b""}[in_array]:
-        raise _stray_text(Block(pending, line), text.path)
+        rest, closing = block.data[end:], {None: b"[]", b",": b"]", b"": b""}[self._separator]
+        if block.is_last and b"".join(rest.split()) != closing:
+            raise _stray_text(Block(rest, block.line_at(end)), self._path)
+        return b"".join(kept)
 
 
-def _find_objects(data: bytes) -> Iterator[tuple[int, int]]:
-    """Where each whole outermost object starts and stops."""
-    depth = start = 0
-    for token in _TOKEN.finditer(data):
-        if token[0] == b"{":
-            start, depth = start if depth else token.start(), depth + 1
-        elif token[0] == b"}" and depth and not (depth := depth - 1):
-            yield start, token.end()
+def _find_objects(block: Block) -> Iterator[tuple[int, int]]:
+    """Where each whole outermost object starts and stops. A damaged one takes all the rest."""
+    text, stop = block.data.decode("latin-1"), 0  # one character for each byte
+    while (start := text.find("{", stop)) >= 0:
+        try:
+            _, stop = _PLAIN_DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            if _is_cut_short(error) and not block.is_last:
+                return
+            stop = len(text)
+        yield start, stop
+
+
+def _is_cut_short(error: Exception) -> bool:
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    return error.pos > len(error.doc) - _MAX_TOKEN_LENGTH or error.msg.startswith("Unterminated")
 
 
 def _stray_text(rest: Block, path: str) -> CorruptError:

@@ -2,59 +2,62 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 from snapshot._convert.files import warn
 from snapshot._convert.text.csv_dialect import Dialect, Row
 from snapshot._convert.text.csv_values import is_missing, looks_typed
-from snapshot._convert.text.decoding import Block, TextFile
+from snapshot._convert.text.decoding import Block, TextFile, whole_lines
 from snapshot._convert.text.options import TextOptions, option
 from snapshot._text import quote
 from snapshot.errors import CorruptError, SchemaError
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 100
-_SAMPLE_BYTES = 256 << 10
+_SAMPLE_BYTES = 1 << 20
 _EXCEL_HINT = re.compile(rb'"?sep=([\t -!#-~])"?[\r\n]', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Layout:
+class Header:
+    """How the rows are written, what their cells are called, and where they start."""
+
     dialect: Dialect
     # One for each cell of a data row; empty where the header gives none.
     names: tuple[str, ...]
     first_line: int
-    has_header: bool
+    has_names: bool
 
 
-def find_layout(text: TextFile, options: TextOptions) -> Layout:
+def find_header(text: TextFile, options: TextOptions) -> Header:
     start = options.header_line or 1
-    sample = next(Dialect(",", quoting=False).blocks(text, start, _SAMPLE_BYTES))
+    sample = next(text.blocks(whole_lines, _SAMPLE_BYTES, start))
     delimiter = options.delimiter
     if hint := _EXCEL_HINT.match(sample.data):
         delimiter = delimiter or hint[1].decode()
         sample = Block(sample.data[hint.end() - 1 :], sample.line)
     delimiter = delimiter or _find_delimiter(sample, options.quoting, text.path)
     dialect = Dialect(delimiter, options.quoting)
-    if _is_padded(sample, dialect):
-        dialect = replace(dialect, padded=True)
     rows = _sample_rows(sample, dialect)
+    if delimiter != " " and _is_padded(rows):
+        dialect = Dialect(delimiter, options.quoting, padded=True)
+        rows = _sample_rows(sample, dialect)
     if not rows:
         where = f" from line {start} on" if start > 1 else ""
         raise CorruptError(f"the file is empty{where}", file=text.path)
     if options.header_line == 0:
-        return Layout(dialect, ("",) * len(rows[0].cells), rows[0].line, has_header=False)
-    position = 0 if options.header_line else _find_header(rows, text.path)
+        return Header(dialect, ("",) * len(rows[0].cells), rows[0].line, has_names=False)
+    position = 0 if options.header_line else _header_position(rows, text.path)
     header, below = rows[position], rows[position + 1 :]
     names = [cell.strip() for cell in header.cells]
     if below:
         names = _fit_trailing_delimiter(names, below)
-    return Layout(dialect, tuple(names), header.last_line + 1, has_header=True)
+    return Header(dialect, tuple(names), header.last_line + 1, has_names=True)
 
 
 def _sample_rows(sample: Block, dialect: Dialect) -> list[Row]:
-    rows = (row for row in dialect.rows(sample, lenient=True) if row.num_filled)
+    rows = (row for row in dialect.rows(sample) if row.num_filled)
     return list(islice(rows, _SAMPLE_ROWS))
 
 
@@ -89,14 +92,13 @@ def _find_delimiter(sample: Block, quoting: bool, path: str) -> str:
     return best[0]
 
 
-def _is_padded(sample: Block, dialect: Dialect) -> bool:
+def _is_padded(rows: list[Row]) -> bool:
     """Whether every delimiter has a space after it. Otherwise spaces are part of the values."""
-    rows = _sample_rows(sample, dialect)
     cells = [row.cells[1] for row in rows if len(row.cells) > 1 and row.cells[1]]
-    return dialect.delimiter != " " and bool(cells) and all(cell[0] == " " for cell in cells)
+    return bool(cells) and all(cell[0] == " " for cell in cells)
 
 
-def _find_header(rows: list[Row], path: str) -> int:
+def _header_position(rows: list[Row], path: str) -> int:
     """The header's position. Rows are passed over only where they cannot be part of the table."""
     width = _usual_width(rows)[0] if _is_table(rows) else 1
     full = (position for position, row in enumerate(rows) if _could_name_all(row, rows, width))

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import snapshot
-from snapshot._storage import local
+from snapshot._storage import maps
 from tests.support import assert_same, contents
 
 MIB = 1 << 20
@@ -32,13 +32,13 @@ def heap():
 @pytest.fixture
 def touched(monkeypatch):
     """The sizes of the reads from mapped files."""
-    sizes, read = [], local._MappedFile.read
+    sizes, read = [], maps.MappedFile.read
 
     def counting(file, offset, size):
         sizes.append(size)
         return read(file, offset, size)
 
-    monkeypatch.setattr(local._MappedFile, "read", counting)
+    monkeypatch.setattr(maps.MappedFile, "read", counting)
     return sizes
 
 
@@ -193,11 +193,11 @@ def test_closing_releases_the_caches_and_maps(tmp_path):
     gc.collect()
     gc.disable()
     try:
-        before = len(local._maps)
+        before = len(maps._maps)
         snap[0], snap.take([1, 2]), snap[:]
-        assert len(local._maps) == before + 1
+        assert len(maps._maps) == before + 1
         snap.close()
-        assert len(local._maps) == before
+        assert len(maps._maps) == before
     finally:
         gc.enable()
 

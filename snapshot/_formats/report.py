@@ -22,6 +22,7 @@ class Problem:
         return cls("error", error.reason, error.file, error.offset, error.records, type(error))
 
     def to_error(self) -> SnapshotError:
+        """The error that reading the data would raise."""
         return self.kind(self.message, file=self.file, offset=self.offset, records=self.records)
 
     def __str__(self) -> str:

@@ -36,7 +36,6 @@ class Field:
     With `ragged_rank` the values are `Ragged` and with `sparse` they are `Sparse`; `shape` is then
     that of the whole tensor.
 
-    These four, `nullable` and `splits_dtype` are the public attributes; the rest are internal.
     """
 
     dtype: str

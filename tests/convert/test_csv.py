@@ -1,8 +1,10 @@
+import ast
 import csv
 import datetime as dt
 import gzip
 import io
 import random
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -222,7 +224,8 @@ def test_shapes_of_table(load):
     assert load("a,,c\n1,x,3\n").to_pylist() == [{"a": 1, "column_2": "x", "c": 3}]
     assert load("a,b\n").schema.names == ["a", "b"]
     assert load("Title\n\na\n1\n \n2\n").to_pydict() == {"a": [1, 2]}
-    assert load("a\n\n1\n2\n").to_pydict() == {"a": [1, 2]}
+    with pytest.warns(UserWarning, match="empty lines, such as line 2"):
+        assert load("a\n\n1\n2\n").to_pydict() == {"a": [1, 2]}
     assert load("a\nx\ny\n").to_pydict() == {"a": ["x", "y"]}
     assert load("a,b\n,\n1,2\n").to_pydict() == {"a": [None, 1], "b": [None, 2]}
     assert load("Title\na,b,c\nx,y,z\n").to_pylist() == [{"a": "x", "b": "y", "c": "z"}]
@@ -289,3 +292,113 @@ def test_files_of_a_folder_share_their_types(tmp_path):
 def test_a_date_format_that_cannot_give_a_date_is_refused(load, date_format):
     with pytest.raises(ValueError, match="date_format is"):
         load("day,n\n01/02,1\n", date_format=date_format)
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("content", "options", "warning", "kept"),
+    [
+        ("a\n1\n\n3\n", {}, "line 3", [1, None, 3]),
+        ("a\n\n1\n\n", {}, "line 2", [None, 1, None]),
+        ("\n1\n", {"header_line": 0}, "line 1", [None, 1]),
+        ('a\n"x"\n""\n\ny\n', {}, "line 4", ["x", "", None, "y"]),
+        ("a\n" + "1\n" * 300 + "\n" * 300, {}, "line 302", [1] * 300 + [None] * 300),
+        ("a,b\n1,\n2,x\n,y\n,\n", {}, "bare delimiters", [1, 2, None, None]),
+    ],
+    ids=["between", "around", "no header", "text", "many", "last row"],
+)
+def test_empty_rows_that_may_be_nulls_are_pointed_out(load, end, content, options, warning, kept):
+    content = content.replace("\n", end)
+    with pytest.warns(UserWarning, match=f"{warning}.*keep_empty_rows=True") as said:
+        table = load(content, **options)
+    assert len(said) == 1
+    assert table[0].to_pylist() == (kept[:-1] if "," in content else [*filter(_is_value, kept)])
+    assert load(content, keep_empty_rows=False, **options) == table
+    assert load(content, keep_empty_rows=True, **options)[0].to_pylist() == kept
+
+
+def _is_value(cell):
+    return cell is not None
+
+
+def test_an_empty_line_within_quotes_is_text(load):
+    assert load('a\n"x\n\ny"\n').to_pydict() == {"a": ["x\n\ny"]}
+
+
+def test_values_taken_for_titles_are_pointed_out(load):
+    with pytest.warns(UserWarning, match="above line 4 were left out"):
+        assert load("a\nx\n\ny\n1\n2\n").to_pydict() == {"y": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        (",0,1\n0,0.5,0\n1,0,2\n", {}, {"column_1": [0, 1], "0": [0.5, 0], "1": [0, 2]}),
+        (",0\nx,5\ny,6\n", {}, {"column_1": ["x", "y"], "0": [5, 6]}),
+        (",2020\n0,5\n1,6\n", {}, {"column_1": [0, 1], "2020": [5, 6]}),
+        (",column_1\n0,x\n", {}, {"column_1_": [0], "column_1": ["x"]}),
+        ("sep=:\nTitle\na:b\n1:2\n", {"header_line": 3}, {"a": [1], "b": [2]}),
+        ("# x\n1,2\n3,4\n", {"header_line": 0}, {"column_1": [1, 3], "column_2": [2, 4]}),
+    ],
+)
+def test_headers_as_programs_write_them(load, content, options, expected):
+    assert load(content, **options).to_pydict() == expected
+
+
+def test_a_row_that_numbers_the_columns_is_a_header_only_above_fractions(load):
+    with pytest.warns(UserWarning, match="numbers the columns"):
+        assert load("0,1\n0.5,0.0\n").to_pydict() == {"0": [0.5], "1": [0.0]}
+    for content in ("0,1\n5,0\n", ",1,2\n7,3,4\n"):
+        with pytest.raises(SnapshotError, match="looks like data"):
+            load(content)
+
+
+def offered(load, content, options):
+    """The options, with their values, that the error or warning about this file names."""
+    with pytest.raises((SnapshotError, UserWarning)) as raised:
+        load(content, **options)
+    pairs = re.findall(r"(\w+)=('[^']*'|\[[^]]*\]|\d+|False)", str(raised.value))
+    return [{name: ast.literal_eval(value)} for name, value in pairs]
+
+
+FEBRUARY, JANUARY = dt.date(2024, 2, 1), dt.date(2024, 1, 2)
+LONG_NAME = "x" * 100
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "results"),
+    [
+        ("a\n01/02/2024\n", {}, [[FEBRUARY], [JANUARY]]),
+        ("a\n31.01.2024\n", {}, [[dt.date(2024, 1, 31)]]),
+        ("a\n1/31/24 1:30 PM\n", {}, [[dt.datetime(2024, 1, 31, 13, 30)]]),
+        ("a\n1-Feb-2024\n", {}, [[FEBRUARY]]),
+        ("a\n2024-02-28\n2024-02-30\n", {}, [["2024-02-28", "2024-02-30"]]),
+        (
+            "a\n01/02/2024\n01/13/2024\n",
+            {"date_format": "%d/%m/%Y"},
+            [["01/02/2024", "01/13/2024"]],
+        ),
+        ('a\n"1,234"\n', {}, [[1234], [1.234]]),
+        ('a\n"8,20"\n', {}, [[8.2]]),
+        ("a\n1 234\n", {}, [[1234], [1234]]),
+        ("a\n10.0.0.1\n", {}, [["10.0.0.1"]]),
+        ("a\n1.5\n", {"decimal": ","}, [["1.5"]]),
+        ("b;a\n1;1.234\n", {}, [[1234], [1.234]]),
+        ("b,a\nNA,1\n2,?\n3,null\n", {}, [[1, None, None]]),
+        ("a\n1\n-\n2\n?\n", {"null_values": ["-"]}, [[1, None, 2, None]]),
+        ("b,a\nx,kg\ny,1\nz,2\n", {}, [[None, 1, 2], [1, 2]]),
+        ("b,a\n$10,$20\n", {"text_columns": ["b"]}, [["$20"]]),
+        (f"{LONG_NAME}\n$20\n", {}, [["$20"]]),
+        ("text\nhi\tyou\nso\tlong\n", {}, [["long"], ["hi\tyou", "so\tlong"]]),
+        ("Title\nx,2\ny,4\n", {}, [[2, 4], ["x,2", "y,4"]]),
+        ("a\nx\ny, z\n", {}, [["x", "y, z"], []]),
+        ("a\n2\n1,5\n1,6\n1,7\n", {"decimal": ","}, [[6, 7], [2, 1.5, 1.6, 1.7]]),
+        ("0,1\n0.5,0.0\n", {}, [[0.0], [1.0, 0.0]]),
+        ("Who,,What,\n" + CLEAN, {}, [["01234", "90210"]]),
+        ("a\nZoë\n".encode("cp1252"), {}, [["Zoë"]]),
+    ],
+)
+def test_following_the_advice_settles_the_matter(load, content, options, results):
+    choices = offered(load, content, options)
+    assert [load(content, **options | c).columns[-1].to_pylist() for c in choices] == results

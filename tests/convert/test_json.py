@@ -111,6 +111,45 @@ def test_keys_that_are_data_are_refused_before_they_fill_memory(load):
     assert load(content, text_columns=["counts"])["counts"][7].as_py() == '{"word7": 7}'
 
 
+def test_columns_picks_from_records_whose_keys_keep_changing(load):
+    content = lines({"id": n, f"word{n}": n} for n in range(2000))
+    with pytest.raises(SnapshotError, match="keys keep changing.* columns="):
+        load(content)
+    assert load(content, columns=["id"]).to_pydict() == {"id": list(range(2000))}
+    with pytest.raises(KeyError, match="no column 'di'; it has 'id'"):
+        load(content, columns=["di"])
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_wanted_key_may_come_late(load):
+    content = lines([{"a": 1, "c": 1}] * 50 + [{"a": 2, "b": "x", "c": "y"}])
+    assert load(content, columns=["b", "a"]).to_pylist()[-1] == {"b": "x", "a": 2}
+
+
+def test_advice_keeps_the_text_columns_already_given(load):
+    content = lines([{"a": 1, "b": 1}, {"a": "x", "b": "y"}])
+    with pytest.raises(SnapshotError, match=r"text_columns=\['a', 'b'\]"):
+        load(content, text_columns=["a"])
+    assert load(content, text_columns=["a", "b"]).to_pydict() == {"a": ["1", "x"], "b": ["1", "y"]}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("document", "advice"),
+    [
+        ({"version": 1, "data": [{"a": 1}, {"a": 2}]}, "records are in 'data'"),
+        ({"a": {"0": 1, "1": 2}}, "orient='records'"),
+        ({"a": [1, 2], "b": [3, 4]}, "orient='records'"),
+    ],
+)
+def test_a_document_that_may_hold_a_table_is_pointed_out(load, document, advice):
+    with pytest.warns(UserWarning, match=f"one record.*{advice}"):
+        assert load(json.dumps(document), name="data.json").to_pylist() == [document]
+    assert load(json.dumps(document)).to_pylist() == [document]
+    assert load(json.dumps([document]), name="data.json").to_pylist() == [document]
+    assert len(load('[{"a": 1}, {"a": 2}]', name="data.json")) == 2
+
+
 def test_empty_files_hold_no_records(load):
     assert len(load("")) == len(load("[]")) == 0
 

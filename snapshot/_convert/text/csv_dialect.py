@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -89,6 +90,10 @@ class Dialect:
         if not re.search(rb"(?<![^\r\n])[ \t]+[\r\n]", data):
             return data
         return b"".join(record for record in self._records(data) if record.strip(b" \t\r\n"))
+
+    def first_empty_line(self, block: Block) -> int:
+        above = takewhile(lambda record: record.strip(b"\r\n"), self._records(block.data))
+        return block.line + sum(map(count_lines, above))
 
     def _records(self, data: bytes) -> Iterator[bytes]:
         position = 0

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -26,17 +27,18 @@ class Header:
     dialect: Dialect
     # One for each cell of a data row; empty where the header gives none.
     names: tuple[str, ...]
-    first_line: int
-    has_names: bool
+    # The line of the names, or 0 if there are none.
+    line: int
+    first_row_line: int
 
 
 def find_header(text: TextFile, options: TextOptions) -> Header:
-    start = options.header_line or 1
-    sample = next(text.blocks(whole_lines, _SAMPLE_BYTES, start))
-    delimiter = options.delimiter
+    start, delimiter = options.header_line or 1, options.delimiter
+    sample = next(text.blocks(whole_lines, _SAMPLE_BYTES))
     if hint := _EXCEL_HINT.match(sample.data):
-        delimiter = delimiter or hint[1].decode()
-        sample = Block(sample.data[hint.end() - 1 :], sample.line)
+        start, delimiter = max(start, 2), delimiter or hint[1].decode()
+    if start > 1:
+        sample = next(text.blocks(whole_lines, _SAMPLE_BYTES, start))
     delimiter = delimiter or _find_delimiter(sample, options.quoting, text.path)
     dialect = Dialect(delimiter, options.quoting)
     rows = _sample_rows(sample, dialect)
@@ -47,13 +49,31 @@ def find_header(text: TextFile, options: TextOptions) -> Header:
         where = f" from line {start} on" if start > 1 else ""
         raise CorruptError(f"the file is empty{where}", file=text.path)
     if options.header_line == 0:
-        return Header(dialect, ("",) * len(rows[0].cells), rows[0].line, has_names=False)
-    position = 0 if options.header_line else _header_position(rows, text.path)
+        first = _first_record(rows)
+        # In a single column, empty lines at the top may be records.
+        first_line = first.line if len(first.cells) > 1 else start
+        return Header(dialect, ("",) * len(first.cells), 0, first_line)
+    position = 0 if options.header_line else _header_position(rows, delimiter, text.path)
     header, below = rows[position], rows[position + 1 :]
     names = [cell.strip() for cell in header.cells]
     if below:
         names = _fit_trailing_delimiter(names, below)
-    return Header(dialect, tuple(names), header.last_line + 1, has_names=True)
+    return Header(dialect, tuple(names), header.line, header.last_line + 1)
+
+
+def single_column_advice(rows: Iterable[Row], delimiter: str) -> str:
+    """The option that leaves each of these rows in one piece."""
+    used = {delimiter, *(character for row in rows for character in "".join(row.cells))}
+    return option("delimiter", next((mark for mark in "\t|;~^" if mark not in used), "\x1f"))
+
+
+def _first_record(rows: list[Row]) -> Row:
+    """The first row below any title or comments, in a table without names."""
+    width = _usual_width(rows)[0] if _is_table(rows) else 1
+    for row in rows:
+        if len(row.cells) == width or not _is_remark(row) or looks_typed(row.cells[0]):
+            return row
+    return rows[0]
 
 
 def _sample_rows(sample: Block, dialect: Dialect) -> list[Row]:
@@ -98,21 +118,26 @@ def _is_padded(rows: list[Row]) -> bool:
     return bool(cells) and all(cell[0] == " " for cell in cells)
 
 
-def _header_position(rows: list[Row], path: str) -> int:
+def _header_position(rows: list[Row], delimiter: str, path: str) -> int:
     """The header's position. Rows are passed over only where they cannot be part of the table."""
     width = _usual_width(rows)[0] if _is_table(rows) else 1
     full = (position for position, row in enumerate(rows) if _could_name_all(row, rows, width))
     position = next(full, 0) or _header_after_gap(rows)
     if position and _is_preamble(rows[:position], rows[position], rows[position + 1 :]):
-        if not all(map(_is_remark, rows[:position])):
+        # In a single column every row passes for a title, but few files have several.
+        is_column = width == 1 < position and not rows[0].cells[0].startswith("#")
+        if is_column or not all(map(_is_remark, rows[:position])):
             advice = f"confirm or correct that with {option('header_line', rows[position].line)}"
             warn(path, f"the lines above line {rows[position].line} were left out; {advice}")
         return position
     first = rows[0]
     if position and len(first.cells) == 1 < width:
+        table = rows[position]
+        is_record = any(map(looks_typed, table.cells)) and table is _first_record(rows)
         reason = (
             f"line {first.line} could be a title, or the header of a single column; choose with "
-            f"{option('header_line', rows[position].line)} or {option('delimiter', chr(9))}"
+            f"{option('header_line', 0 if is_record else table.line)} or "
+            f"{single_column_advice(rows, delimiter)}"
         )
         raise SchemaError(reason, file=path)
     typed = _typed_columns(rows[1:] or rows, len(first.cells))
@@ -120,8 +145,13 @@ def _header_position(rows: list[Row], path: str) -> int:
         advice = f"confirm or correct that with {option('header_line', first.line)}"
         warn(path, f"line {first.line} was taken for the header, although it has gaps; {advice}")
     if typed and all(looks_typed(first.cells[i]) or is_missing(first.cells[i]) for i in typed):
-        if not any(looks_typed(first.cells[i]) for i in typed):
+        if not any(looks_typed(first.cells[i]) for i in typed) or _heads_an_index(first, rows[1:]):
             return 0  # an unnamed index, as pandas writes
+        if _numbers_the_columns(first, rows[1:]):
+            cause = f"line {first.line} was taken for the header, since it numbers the columns"
+            advice = f"confirm that with {option('header_line', first.line)}"
+            warn(path, f"{cause}; {advice}, or pass header_line=0 if it is a record")
+            return 0
         reason = (
             f"line {first.line} looks like data, not like a header: it has "
             f"{quote(first.cells[typed[-1]])}; pass {option('header_line', 0)} if there is no "
@@ -129,6 +159,24 @@ def _header_position(rows: list[Row], path: str) -> int:
         )
         raise SchemaError(reason, file=path)
     return 0
+
+
+def _counts_from_zero(cells: list[str]) -> bool:
+    return bool(cells) and cells == list(map(str, range(len(cells))))
+
+
+def _heads_an_index(first: Row, below: list[Row]) -> bool:
+    """Whether an empty corner has row numbers below it, or column numbers beside it."""
+    index = [row.cells[0] for row in below]
+    if first.cells[0] or not all(index):
+        return False
+    return _counts_from_zero(index) or _counts_from_zero(first.cells[1:])
+
+
+def _numbers_the_columns(first: Row, below: list[Row]) -> bool:
+    """Whether the row is 0, 1, 2 and so on, above rows that hold no whole number."""
+    cells = [cell for row in below for cell in row.cells if not is_missing(cell)]
+    return _counts_from_zero(first.cells) and bool(cells) and not any(map(str.isdigit, cells))
 
 
 def _header_after_gap(rows: list[Row]) -> int:

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from snapshot._convert.files import BATCH_BYTES, InputFile, Meter, first_line
+from snapshot._convert.files import BATCH_BYTES, InputFile, Meter, first_line, warn
 from snapshot._convert.tables import Table, pick_columns
-from snapshot._convert.text.csv_header import find_header
+from snapshot._convert.text.csv_header import find_header, single_column_advice
 from snapshot._convert.text.csv_types import TypeFinder
 from snapshot._convert.text.csv_values import Cells, Reading, clean, map_columns
 from snapshot._convert.text.decoding import Block, TextFile
@@ -39,6 +39,7 @@ def read_csv(
     for sheet in sheets:
         for block, cells in sheet.blocks(names):
             finder.observe(cells, sheet.path, sheet.line_finder(block))
+        sheet.warn_of_empty_rows()
     if columns is None:  # a delimiter at the end of each line is no column
         names = [name for name in names if not (name in first.unnamed and finder.is_empty(name))]
     semicolons = first.header.dialect.delimiter == ";"
@@ -71,9 +72,12 @@ class _Sheet:
         self.path = text.path
         self.header = find_header(text, options)
         self._text = text
-        given = self.header.names
-        self.names = [name or f"column_{number}" for number, name in enumerate(given, 1)]
-        self.unnamed = set(self.names) - set(given) if self.header.has_names else set()
+        self._keep_empty_rows = options.keep_empty_rows
+        self._doubt: str | None = None  # about empty rows that were left out
+        given = set(self.header.names)
+        numbered = enumerate(self.header.names, 1)
+        self.names = [name or _unused(f"column_{number}", given) for number, name in numbered]
+        self.unnamed = set(self.names) - given if self.header.line else set()
 
     def blocks(self, names: Sequence[str]) -> Iterator[tuple[Block, Cells]]:
         counts = Counter(self.names)
@@ -84,18 +88,44 @@ class _Sheet:
             )
             raise SchemaError(reason, file=self.path)
         positions = {name: position for position, name in enumerate(self.names)}
-        # Spreadsheets end with rows of bare delimiters. Before other rows, those are records.
-        num_blank = 0
+        for block, table in self._tables():
+            yield block, {name: table[positions[name]].chunk(0) for name in names}
+
+    def warn_of_empty_rows(self) -> None:
+        """Call this once the file has been read."""
+        if self._doubt and self._keep_empty_rows is None:
+            advice = "pass keep_empty_rows=True if they are records of nulls, or False if not"
+            warn(self.path, f"{self._doubt} were left out; {advice}")
+
+    def _tables(self) -> Iterator[tuple[Block, Any]]:
+        """Spreadsheets end with rows of bare delimiters. Before other rows, those are records."""
+        num_blank, has_nulls = 0, np.zeros(len(self.names), bool)
         cut = partial(self.header.dialect.whole_records, path=self.path)
-        for block in self._text.blocks(cut, BATCH_BYTES, self.header.first_line):
-            table = self._split(block).combine_chunks()
-            if length := _length_without_blank_end(table):
+        for block in self._text.blocks(cut, BATCH_BYTES, self.header.first_row_line):
+            table = self._rows(block)
+            if length := len(table) if self._keep_empty_rows else _length_without_blank_end(table):
                 while num_blank:
-                    nulls = pa.nulls(min(num_blank, 1 + BATCH_BYTES // 8 // len(names)), "string")
+                    nulls = pa.nulls(min(num_blank, 1 + BATCH_BYTES // 8 // len(has_nulls)), "utf8")
                     num_blank -= len(nulls)
-                    yield block, dict.fromkeys(names, nulls)
-                yield block, {n: table[positions[n]].chunk(0)[:length] for n in names}
+                    has_nulls[:] = True
+                    yield block, pa.table([nulls] * len(has_nulls), table.column_names)
+                has_nulls |= [column.null_count > 0 for column in table[:length].columns]
+                yield block, table[:length]
             num_blank += len(table) - length
+        if num_blank and has_nulls.all():  # then a record of nulls alone would be no surprise
+            self._doubt = "the rows of bare delimiters at the end"
+
+    def _rows(self, block: Block) -> Any:
+        """In a single column, an empty line is how many programs write a null."""
+        table = self._split(block)
+        if len(self.names) == 1:
+            table = table[1:]  # the line that `_split` puts first
+            if table[0].null_count and not self._keep_empty_rows:
+                if not self._doubt:
+                    line = self.header.dialect.first_empty_line(block)
+                    self._doubt = f"empty lines, such as line {line},"
+                table = table.drop_null()
+        return table.combine_chunks()
 
     def line_finder(self, block: Block) -> Callable[[int], int]:
         """A function from a row's position to its line. It parses the block once, if called."""
@@ -117,6 +147,7 @@ class _Sheet:
                     delimiter=dialect.delimiter,
                     quote_char=dialect.quoting and '"',
                     newlines_in_values=True,
+                    ignore_empty_lines=len(keys) > 1,
                     invalid_row_handler=self._judge_uneven_row,
                 ),
                 csv.ConvertOptions(
@@ -137,17 +168,30 @@ class _Sheet:
         dialect = self.header.dialect
         for row in dialect.rows(block):
             if len(row.cells) != len(self.names) and row.num_filled:
+                shown = quote(dialect.delimiter.join(row.cells))
+                cause = f"line {row.line} has {len(row.cells)} values, but the table has"
+                if len(self.names) == 1:
+                    advice = single_column_advice(dialect.rows(block), dialect.delimiter)
+                    return (
+                        f"{cause} 1 column: {shown}; if each line is one value, pass {advice}; "
+                        f"if this line is the header, pass {option('header_line', row.line)}"
+                    )
                 return (
-                    f"line {row.line} has {len(row.cells)} values, but the table has "
-                    f"{len(self.names)} columns: {quote(dialect.delimiter.join(row.cells))}; mend "
-                    f"the line, or correct {option('delimiter', dialect.delimiter)} or "
-                    f"{option('header_line', self.header.first_line - 1)}"
+                    f"{cause} {len(self.names)} columns: {shown}; mend the line, or correct "
+                    f"{option('delimiter', dialect.delimiter)} or "
+                    f"{option('header_line', self.header.line)}"
                 )
         return f"cannot read it as CSV: {first_line(error)}"
 
 
+def _unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
 def _length_without_blank_end(table: Any) -> int:
-    if not len(table) or table.num_columns == 1 or any(c[-1].is_valid for c in table.itercolumns()):
+    if not len(table) or any(c[-1].is_valid for c in table.itercolumns()):
         return len(table)
     filled = np.zeros(len(table), bool)
     for column in table.itercolumns():

@@ -5,9 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any
+
+import pyarrow.compute as pc
 
 from snapshot._convert.files import warn
+from snapshot._convert.text import csv_advice as advice
 from snapshot._convert.text import csv_values as values
 from snapshot._convert.text.csv_values import Cells, Reading
 from snapshot._convert.text.options import TextOptions, option
@@ -16,18 +19,7 @@ from snapshot._text import quote
 from snapshot.errors import SchemaError
 
 _SAMPLE_CELLS = 20
-_LOCAL_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}\b.*|\d\d?[ -][A-Z][a-z]{2,8}[ -]\d{2,4}")
-_LOCAL_NUMBER = re.compile(r"[+-]?\d[\d.,' \u00a0\u202f]*")
-_NEARLY_TYPED = re.compile(rf"{_LOCAL_DATE.pattern}|[$€£¥]? ?{_LOCAL_NUMBER.pattern}[$€£%]?")
 _CODE = re.compile(r"[+-]?\d+")
-
-
-class _Misfit(NamedTuple):
-    """The cell that made a column one of text."""
-
-    path: str
-    place: str
-    cell: str
 
 
 @dataclass
@@ -36,7 +28,8 @@ class _Column:
     is_declared: bool = False
     has_cells: bool = False
     sample: list[str] = field(default_factory=list)
-    misfit: _Misfit | None = None
+    misfit: advice.Misfit | None = None
+    null_markers: set[str] = field(default_factory=set)
 
 
 class TypeFinder:
@@ -57,18 +50,20 @@ class TypeFinder:
             self._columns[name].has_cells |= array.null_count < len(array)
         undecided = {name: array for name, array in cells.items() if self._columns[name].readings}
         cleaned = values.map_columns(partial(values.clean, options=self._options), undecided)
+        for name, array in cleaned.items():
+            if array.null_count > cells[name].null_count:
+                self._columns[name].null_markers |= _distinct(cells[name].filter(array.is_null()))
         filled = {name: array for name, array in cleaned.items() if array.null_count < len(array)}
         for name, readings in self._narrow(filled).items():
             column, array = self._columns[name], filled[name]
             column.sample = column.sample or array.drop_null()[:_SAMPLE_CELLS].to_pylist()
             before, column.readings = column.readings, readings
-            if not readings and (column.is_declared or _is_mostly_typed(column.sample)):
+            if not readings and (column.is_declared or advice.is_mostly_typed(column.sample)):
                 row = max(reading.count_fitting(array) for reading in before)
-                cell = array[row].as_py()
-                place = f"line {line_of(row)} has {quote(cell)} in column {quote(name)}"
+                column.misfit = advice.Misfit(path, line_of(row), array[row].as_py())
                 if column.is_declared:
-                    raise SchemaError(f"{place}, which is not {before[0].name}", file=path)
-                column.misfit = _Misfit(path, place, cell)
+                    reason = f"{_place(name, column.misfit)}, which is not {before[0].name}"
+                    raise SchemaError(reason, file=path)
 
     def _narrow(self, cells: Cells) -> dict[str, tuple[Reading, ...]]:
         """For each column, those of its readings that these cells fit too."""
@@ -93,7 +88,7 @@ class TypeFinder:
         if not column.sample:
             return None
         if not column.readings:
-            _explain_text(name, column, path)
+            self._explain_text(name, column)
             return None
         first = column.readings[0]
         if first is values.DIGITS:  # too long for an integer
@@ -101,6 +96,21 @@ class TypeFinder:
         if first.name != "float" or self._options.decimal:
             return first
         return self._settle_floats(name, column, path, semicolons)
+
+    def _explain_text(self, name: str, column: _Column) -> None:
+        """Warn of a column that stays text although a person would take it for numbers or dates."""
+        misfit = column.misfit
+        if misfit and not _CODE.fullmatch(misfit.cell):  # leading zeros and long ids are text
+            remedy = advice.remedy(name, misfit, column.sample, self._null_markers, self._options)
+            warn(misfit.path, f"{_place(name, misfit)}, so it is kept as text; {remedy}")
+
+    @cached_property
+    def _null_markers(self) -> list[str]:
+        """Those that were given, or else those found among numbers and dates."""
+        if self._options.null_values is not None:
+            return list(self._options.null_values)
+        typed = (c for c in self._columns.values() if c.misfit or (c.readings and c.sample))
+        return sorted({marker for column in typed for marker in column.null_markers if marker})
 
     @cached_property
     def _proven_marks(self) -> set[str]:
@@ -112,17 +122,21 @@ class TypeFinder:
     ) -> Reading | None:
         first = column.readings[0]
         if first is not values.POINT_FLOATS and not semicolons:
-            _explain_text(name, column, path)  # 1,2 is as likely a list of labels as a number
+            # 1,2 is as likely a list of labels as a number.
+            cell = next((cell for cell in column.sample if "," in cell), column.sample[0])
+            marks = " or ".join(option("decimal", mark) for mark in _decimal_marks(column))
+            cause = f"column {quote(name)} has numbers like {quote(cell)}, so it is kept as text"
+            warn(path, f"{cause}; to read numbers, name the decimal mark: {marks}")
             return None
         if len(_decimal_marks(column)) == 1:
             return first
         if {values.POINT_FLOATS, values.COMMA_FLOATS} <= set(column.readings):  # such as 1e-3
             return first
         # What is left is like 1.234, and the other columns must tell.
-        marks = self._proven_marks
-        if first is values.POINT_FLOATS and (marks == {"."} if semicolons else marks != {","}):
+        proven = self._proven_marks
+        if first is values.POINT_FLOATS and (proven == {"."} if semicolons else proven != {","}):
             return first
-        if first is values.COMMA_FLOATS and marks == {","}:
+        if first is values.COMMA_FLOATS and proven == {","}:
             return first
         example = next((cell for cell in column.sample if not _CODE.fullmatch(cell)), "1.234")
         reason = (
@@ -138,30 +152,9 @@ def _decimal_marks(column: _Column) -> str:
     return "." * point + "," * (values.GROUPED_COMMA_FLOATS in column.readings)
 
 
-def _is_mostly_typed(sample: list[str]) -> bool:
-    typed = (values.looks_typed(cell) or bool(_NEARLY_TYPED.fullmatch(cell)) for cell in sample)
-    return 2 * sum(typed) >= len(sample)
+def _distinct(cells: Any) -> set[str]:
+    return {cell.strip() for cell in pc.unique(cells).drop_null().to_pylist()}
 
 
-def _explain_text(name: str, column: _Column, path: str) -> None:
-    """Warn of a column that stays text although a person would take it for numbers or dates."""
-    if column.readings:
-        cell = next((cell for cell in column.sample if "," in cell), column.sample[0])
-        cause = f"column {quote(name)} has numbers like {quote(cell)}"
-    elif column.misfit:
-        path, cause, cell = column.misfit
-        if _CODE.fullmatch(cell):  # leading zeros and long ids are text beyond doubt
-            return
-    else:
-        return
-    if _LOCAL_DATE.fullmatch(cell):
-        remedy = f"to read dates, give their order, as in {option('date_format', '%d/%m/%Y')}"
-    elif _LOCAL_NUMBER.fullmatch(cell) and not re.match(r"0\d", cell):
-        remedy = "to read numbers, name the decimal mark: decimal='.' or ',' (--decimal)"
-    elif re.search(r"\d\D*\d", cell):
-        remedy = f"mend the file, or confirm that with {option('text_columns', [name])}"
-    elif cell == column.sample[0] and cell[:1].isalpha():
-        remedy = "if that line is the header, name it with header_line= (--header-line)"
-    else:
-        remedy = f"if that marks a missing value, pass {option('null_values', [cell])}"
-    warn(path, f"{cause}, so it is kept as text; {remedy}")
+def _place(name: str, misfit: advice.Misfit) -> str:
+    return f"line {misfit.line} has {quote(misfit.cell)} in column {quote(name)}"

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from snapshot._convert.files import InputFile, Meter
+from snapshot._convert.files import InputFile, Meter, warn
 from snapshot._convert.tables import Table, pick_columns
 from snapshot._convert.text.decoding import Block, TextFile
 from snapshot._convert.text.json_blocks import json_blocks, parse_records
@@ -20,12 +20,15 @@ from snapshot._convert.text.json_types import JsonType
 from snapshot._convert.text.options import TextOptions, option
 from snapshot._model.types.mismatch import Mismatch, describe_path
 from snapshot._progress import Progress
+from snapshot._text import quote
 from snapshot.errors import SchemaError
 
 # An absent key takes room too, so a block of short records with many fields is read in parts.
 _MAX_BATCH_CELLS = 2 << 20
 # Some releases of pyarrow read a bare null as a record without values.
 _NULL_RECORD = re.compile(rb"\}\s*null")
+_LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
+_MAX_OTHER_NAMES = 100
 
 
 def read_json(
@@ -37,11 +40,11 @@ def read_json(
 ) -> Table:
     meter = Meter(progress, files, passes=3)  # encoding, types, values
     texts = [TextFile(file, options.encoding, meter) for file in files]
-    reader = _Reader(columns, {*options.text_columns, *declared_text})
-    for text in texts:
-        for block in json_blocks(text):
-            reader.learn(block, text.path)
-    found = [(texts[0].path, list(reader.record.members))]
+    reader = _Reader(columns, options.text_columns, declared_text)
+    num_records = sum(reader.learn(b, text.path) for text in texts for b in json_blocks(text))
+    if num_records == len(texts) == 1 and not _LINES_NAME.search(texts[0].path):
+        _warn_of_wrapped_records(texts[0])
+    found = [(texts[0].path, [*reader.record.members, *reader.other_names])]
     pick_columns(found, options.text_columns or None)
     names = pick_columns(found, columns)
     schema = pa.schema({name: reader.record.members[name].arrow_type() for name in names})
@@ -49,41 +52,67 @@ def read_json(
     return Table(schema, (batch for place in blocks for batch in reader.read(*place, schema)))
 
 
-class _Reader:
-    def __init__(self, columns: Sequence[str] | None, text_columns: set[str]) -> None:
-        self.record = JsonType()
-        self._wanted = None if columns is None else set(columns)
-        self._text_columns = text_columns
+def _warn_of_wrapped_records(text: TextFile) -> None:
+    """A document that is one object often holds the real records, by row or by column."""
+    if next(text.blocks(lambda block: block.data)).data.lstrip().startswith(b"["):
+        return
+    [record] = (r for block in json_blocks(text) for _, r in parse_records(block, text.path))
+    cause = "it is one JSON object, so it became one record"
+    for name, value in record.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict | list):
+            advice = f"if the records are in {quote(name)}, save them alone as an array of objects"
+            warn(text.path, f"{cause}; {advice}")
+            return
+    if record and all(isinstance(value, dict | list) for value in record.values()):
+        advice = "if it is a table, save an object for each row, as with orient='records' in pandas"
+        warn(text.path, f"{cause}; {advice}")
 
-    def learn(self, block: Block, path: str) -> None:
-        """Widen the record's type to hold the block's."""
+
+class _Reader:
+    def __init__(
+        self, columns: Sequence[str] | None, text_columns: Sequence[str], declared: Collection[str]
+    ) -> None:
+        self.record = JsonType()
+        # Some of the keys that are not wanted, to show when a wanted one is missing.
+        self.other_names: dict[str, None] = {}
+        self._wanted = None if columns is None else {*columns, *text_columns}
+        self._given_text = text_columns
+        self._text_columns = {*text_columns, *declared}
+
+    def learn(self, block: Block, path: str) -> int:
+        """Widen the record's type to hold the block's, and return the number of its records."""
         members = self.record.members
         schema = pa.schema({name: member.arrow_type() for name, member in members.items()})
-        batches = self._read_quickly(block, schema, unexpected="error")
+        has_all = self._wanted is not None and len(members) == len(self._wanted)
+        batches = self._read_quickly(block, schema, unexpected="ignore" if has_all else "error")
         if batches and all(self.record.add_parsed(batch.to_struct_array()) for batch in batches):
-            return
+            return sum(map(len, batches))
+        num_records = 0
         for line, record in parse_records(block, path):
             try:
-                for name, value in record.items():
-                    self._learn_member(name, value)
-                self.record.check_keys(len(record))
+                self._learn_record(record)
             except Mismatch as mismatch:
                 reason = f"line {line}, {describe_path(mismatch.path)}: {mismatch.reason}"
-                if mismatch.path:
-                    remedy = option("text_columns", [mismatch.path[0]])
-                    reason += f"; to keep it as text, pass {remedy}"
-                raise SchemaError(reason, file=path) from None
+                raise SchemaError(f"{reason}; {self._remedy(mismatch)}", file=path) from None
+            num_records += 1
+        return num_records
 
-    def _learn_member(self, name: str, value: Any) -> None:
-        members = self.record.members
-        if name in self._text_columns and name not in members:
-            members[name] = JsonType(as_text=True)
-        try:
-            self.record.add_member(name, value)
-        except Mismatch:
+    def _learn_record(self, record: dict[str, Any]) -> None:
+        for name, value in record.items():
             if self._wanted is None or name in self._wanted:
-                raise
-            members[name] = JsonType(as_text=True)
+                if name in self._text_columns and name not in self.record.members:
+                    self.record.members[name] = JsonType(as_text=True)
+                self.record.add_member(name, value)
+            elif len(self.other_names) < _MAX_OTHER_NAMES:
+                self.other_names[name] = None
+        if self._wanted is None:
+            self.record.check_keys(len(record))
+
+    def _remedy(self, mismatch: Mismatch) -> str:
+        if not mismatch.path:
+            return "name the keys to keep with columns= (--columns)"
+        names = [*self._given_text, mismatch.path[0]]
+        return f"to keep it as text, pass {option('text_columns', names)}"
 
     def read(self, block: Block, path: str, schema: Any) -> Iterator[Any]:
         if batches := self._read_quickly(block, schema, unexpected="ignore"):

@@ -20,6 +20,7 @@ class TextOptions:
     decimal: str | None = None
     date_format: str | None = None
     null_values: Sequence[str] | None = None
+    keep_empty_rows: bool | None = None
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
@@ -40,6 +41,8 @@ class TextOptions:
                 "date_format is a format for strptime that has a year, such as '%d/%m/%Y', "
                 f"not {quote(self.date_format)}"
             )
+        if not isinstance(self.keep_empty_rows, bool | None):
+            raise TypeError(f"keep_empty_rows is True or False, not {quote(self.keep_empty_rows)}")
         for name in ("text_columns", "null_values"):
             texts = getattr(self, name) or ()
             if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
@@ -56,8 +59,8 @@ def _reads_dates(date_format: str) -> bool:
 
 
 def option(name: str, value: object) -> str:
-    """How to give an option, in Python and on the command line."""
+    """How to give an option, in Python and on the command line. The value is never shortened."""
     flag = "--" + name.replace("_", "-")
     if value is False:
         return f"{name}=False (--no-{flag[2:]})"
-    return f"{name}={quote(value)} ({flag})"
+    return f"{name}={value!r} ({flag})"

@@ -8,6 +8,15 @@ what Arrow has no type for. Going out, `standins` gives such types a form that A
 from snapshot._arrow.data_frames import to_pandas
 from snapshot._arrow.exporter import Exporter
 from snapshot._arrow.importer import import_batch, import_schema
+from snapshot._arrow.metadata import attrs_of, with_attrs
 from snapshot._arrow.sources import open_stream
 
-__all__ = ["Exporter", "import_batch", "import_schema", "open_stream", "to_pandas"]
+__all__ = [
+    "Exporter",
+    "attrs_of",
+    "import_batch",
+    "import_schema",
+    "open_stream",
+    "to_pandas",
+    "with_attrs",
+]

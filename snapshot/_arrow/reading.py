@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from snapshot._arrow import buffers
+from snapshot._arrow import buffers, variable_tensors
 from snapshot._arrow.lists import as_tensors, stack
 from snapshot._arrow.scalars import read_scalars, scalar_dtype
 from snapshot._arrow.tags import restore
@@ -144,13 +144,22 @@ def _read_extension(array: pa.Array, keep: Array | None) -> Read:
     name = array.type.extension_name
     if name == "arrow.bool8":
         return Field("bool"), column != 0
-    # pyarrow shows this type's parameters only in its text.
-    if name == "arrow.variable_shape_tensor" and "permutation=" not in str(array.type):
-        data, shape = (field.type for field in array.type.storage_type)
-        if not decoded_type(data.value_type).num_fields:
-            dtype = scalar_dtype(decoded_type(data.value_type))
-            return restore(Field(dtype.name, (None,) * shape.list_size), node, column)
+    if name == variable_tensors.NAME:
+        return _as_variable_tensors(array.type, node, column)
     return node, column
+
+
+def _as_variable_tensors(arrow_type: pa.BaseExtensionType, node: Node, column: Column) -> Read:
+    """They stay dicts of `data` and `shape` where no tensor can hold the items."""
+    data, shape = (field.type for field in arrow_type.storage_type)
+    if not decoded_type(data.value_type).num_fields:
+        dtype = scalar_dtype(decoded_type(data.value_type))
+        node, column = restore(Field(dtype.name, (None,) * shape.list_size), node, column)
+    if (permutation := variable_tensors.permutation_of(arrow_type)) is None:
+        return node, column
+    if not isinstance(node, Field):
+        raise Mismatch("a permuted tensor must have the items of its shape, none null or nested")
+    return node, variable_tensors.transposed(node, column, permutation)
 
 
 def _read_at(array: pa.Array, indices: Array) -> Read:

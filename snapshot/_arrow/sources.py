@@ -1,5 +1,6 @@
 """Other libraries' tables as one kind of stream."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -7,7 +8,9 @@ import pyarrow as pa
 
 from snapshot._arrow import tags
 from snapshot._arrow.data_frames import from_pandas
+from snapshot._arrow.metadata import range_index
 from snapshot._model.python.tabular import is_instance
+from snapshot._text import quote
 
 Stream: TypeAlias = tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
@@ -20,6 +23,10 @@ _HUGGING_FACE_ARRAY = "datasets.features.features.Array"
 def open_stream(data: Any) -> Stream:
     """The schema and the batches of anything that `is_tabular`."""
     schema, batches = _open(data)
+    # Unlike a file, a table may have been sorted since, so its rows' labels cannot be known.
+    if index := range_index(schema):
+        reason = f"leaving out the pandas index {quote(index.name)}, which is not a column"
+        warnings.warn(f"{reason}; to keep it, write the table's to_pandas()", stacklevel=2)
     return schema, (piece for batch in batches for piece in _slices(batch))
 
 

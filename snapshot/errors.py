@@ -1,8 +1,10 @@
 """Every error about stored data, one class for each remedy."""
 
 __all__ = [
+    "ConflictError",
     "CorruptError",
     "ExistsError",
+    "FunctionError",
     "LimitError",
     "LockedError",
     "NotFoundError",
@@ -65,6 +67,14 @@ class SchemaError(SnapshotError, ValueError):
 
 class LockedError(SnapshotError):
     """Another writer is at work on the snapshot."""
+
+
+class ConflictError(SnapshotError):
+    """An overwrite was made from the snapshot as it was before a later commit."""
+
+
+class FunctionError(SnapshotError):
+    """The function of a `map` raised an exception, which is this one's `__cause__`."""
 
 
 class StorageError(SnapshotError, OSError):

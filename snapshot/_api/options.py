@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
+from snapshot._progress import Progress, ignore_progress
 from snapshot._text import quote
 
 Mode: TypeAlias = Literal["create", "append", "overwrite"]
@@ -57,7 +58,15 @@ class OpenOptions(TensorFlowOptions, total=False):
 def text(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} is a str, not {quote(value)}")
+    if value.encode(errors="replace").decode() != value:
+        raise ValueError(f"{name} is not valid Unicode: {quote(value)}")
     return value
+
+
+def progress_callback(progress: Progress | None) -> Progress:
+    if progress and not callable(progress):
+        raise TypeError(f"progress is a function of the work done and the total, not {progress!r}")
+    return progress or ignore_progress
 
 
 def whole_number(name: str, value: Any, *, least: int = 0, most: int = (1 << 63) - 1) -> int:
@@ -69,11 +78,14 @@ def whole_number(name: str, value: Any, *, least: int = 0, most: int = (1 << 63)
     return operator.index(value)
 
 
-def plain_attrs(attrs: Mapping[str, Any] | None) -> dict[str, Any]:
+def plain_attrs(attrs: Mapping[str, Any] | None) -> dict[str, Any] | None:
     """A copy of the attributes, as they will be read back."""
     if attrs is not None and not isinstance(attrs, Mapping):
         raise TypeError(f"attrs is a dict, not {quote(attrs)}")
-    plain: dict[str, Any] = _plain(attrs or {})
+    try:
+        plain: dict[str, Any] | None = _plain(attrs)
+    except RecursionError:
+        raise ValueError("attrs contain themselves, or are nested too deeply for JSON") from None
     return plain
 
 

@@ -1,7 +1,7 @@
 """The interface through which every format is written."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from snapshot._model.columns import Column
@@ -17,7 +17,7 @@ class SinkOptions:
     version: int | None = None
     resume: bool | str = False
     graph_hash: str = ""
-    attrs: dict[str, Any] = field(default_factory=dict)
+    attrs: dict[str, Any] | None = None  # None keeps those of the records' sources
     threads: int = 1
     max_shard_bytes: int = DEFAULT_SHARD_BYTES
 
@@ -32,9 +32,14 @@ class Sink(ABC):
     is_done: bool = False
     # How often the writer should checkpoint unasked; None where nothing could resume from it.
     checkpoint_seconds: float | None = None
+    # The `resume=` with which a new writer continues the job; False if none can.
+    resumed_by: bool | str = False
 
     def check(self, node: Node) -> None:  # noqa: B027
         """Raise if the format cannot hold this type, before anything of that type is written."""
+
+    def inherit_attrs(self, attrs: dict[str, Any]) -> None:  # noqa: B027
+        """Take over the attrs of a source of the records, if the format has a place for them."""
 
     @abstractmethod
     def write(self, node: Node, column: Column) -> None:

@@ -83,6 +83,8 @@ def commit(
 
     The other options are those of `Writer`.
     """
+    if isinstance(parts, str | bytes) or not isinstance(parts, Iterable):
+        raise TypeError(f"parts is a list of receipts, not {quote(parts)}")
     receipts = list(parts)
     for part in receipts:
         if not isinstance(part, Part):

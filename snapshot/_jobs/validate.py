@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from snapshot._api.options import progress_callback
 from snapshot._formats import NATIVE, detect, native, no_snapshot
 from snapshot._formats.report import Problem, Report
-from snapshot._progress import Progress, ignore_progress
+from snapshot._progress import Progress
 from snapshot._storage import Location, locate
 from snapshot._threads import resolve_threads
 from snapshot.errors import SnapshotError
@@ -22,7 +23,7 @@ def validate(
     `progress` is called with the work done so far and the total, if that is known.
     """
     folder = locate(path, filesystem)
-    threads, progress = resolve_threads(threads), progress or ignore_progress
+    threads, progress = resolve_threads(threads), progress_callback(progress)
     try:
         found = detect(folder)
         if found is None:

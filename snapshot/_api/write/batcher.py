@@ -1,19 +1,20 @@
 """Gathering a caller's records and columns into batches of one type for a sink."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from snapshot._api.write.feeds import arrow_column
+from snapshot._api.write.interrupts import interrupts_held
 from snapshot._formats.sink import Sink
 from snapshot._model import columns
 from snapshot._model.columns import Column, layout
 from snapshot._model.columns.conform import conform
 from snapshot._model.python.encode import BORROWED_BYTES
 from snapshot._model.python.intake import Intake
-from snapshot._model.types import Node
+from snapshot._model.types import Node, Unknown
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Mismatch
 
@@ -29,18 +30,19 @@ _MIN_BORROWED_BATCHES = 4
 
 
 class Batcher:
-    """A refusal changes nothing. Any other failure sets `is_broken`, which is final."""
+    """A refusal or Ctrl-C leaves it whole. Any other failure sets `is_broken`, which is final."""
 
     def __init__(self, sink: Sink, node: Node, bound: Node | None, batch_bytes: int | None) -> None:
         self._sink = sink
-        self._intake = Intake(node, bound)
+        self._intake = Intake(node, bound, is_new=sink.existing in (None, Unknown()))
         self._context = self._intake.context
         self._asked_batch_bytes = batch_bytes
         self._cells: list[Any] = []
         self._pieces: list[tuple[Node, Column]] = []
         self._piece_bytes = self._piece_records = 0
         self._num_in_columns = sink.num_resumed
-        self.is_broken = False
+        self.is_broken = self._is_changing = False
+        self._adopted = node
         self._size_batches()
 
     @property
@@ -57,55 +59,66 @@ class Batcher:
         try:
             cell = self._encode(record)
         except Mismatch:
-            self._widen_for(record)
-            before = context.size_bytes = 0
-            cell = self._encode(record)
+            cell = self._encode_wider(record, before)
         if context.size_bytes < self._cell_limit:
             self._cells.append(cell)
             return
         borrows = context.size_bytes - before >= BORROWED_BYTES
         with self._changing():
             if borrows:  # so it must be stored now, and alone, which saves joining it to others
-                self.flush()
+                self._assemble_cells()
+                self._emit()
             self._cells.append(cell)
-            self._assemble_cells()
+            self._adopt(self.node)
             if borrows:
-                self.flush()
+                self._emit()
                 self._sink.drain()
 
-    def _widen_for(self, record: Any) -> None:
+    def _encode_wider(self, record: Any, size_bytes: int) -> Any:
+        """The cell of a record that needs a wider type. The cells so far stay as they are."""
         try:
-            node = self._intake.widened_for(record)
+            encoder = self._intake.widened_for(record)
         except Mismatch as mismatch:
             mismatch.row = 0
             raise mismatch.to_error(self.num_records) from None
-        self._sink.check(node)
+        finally:
+            self._context.size_bytes = size_bytes
+        self._sink.check(encoder.node)
         with self._changing():
-            self._adopt(node)
+            self._intake.encoder, self._encode = encoder, encoder.encode
+        return encoder.encode(record)
 
     def read_columns(self, batch: Any) -> tuple[Node, Column]:
         return self._intake.read_columns(batch, arrow_column)
 
     def add_columns(self, batches: Sequence[tuple[Node, Column]], *, stays: bool = False) -> None:
-        """Add all of them or none. With `stays`, they are not changed before the next `drain`."""
+        """Add all of them or none.
+
+        With `stays`, they are not changed before the next `drain`, and may be a whole data set, so
+        Ctrl-C can stop after any batch.
+        """
+        batches = [self._intake.completed(*batch) for batch in batches]
         node = self._admit(batches)
         total_bytes = sum(columns.size_bytes(column) for _, column in batches)
-        with self._changing():
-            self._adopt(node)
+        with nullcontext() if stays else self._changing():
+            with self._changing():
+                self._adopt(node)
             borrows = stays or total_bytes >= _MIN_BORROWED_BATCHES * self._batch_bytes
             for found, column in batches:
                 for piece in self._cut(column):
-                    piece = conform(columns.map_arrays(_contiguous, piece), found, node)
-                    is_batch = 2 * columns.size_bytes(piece) >= self._batch_bytes
-                    if is_batch:
-                        self.flush()
-                    if not (is_batch and borrows):
-                        piece = columns.map_arrays(np.array, piece)
-                    self._add_piece(piece)
-                    if is_batch:
-                        self.flush()
+                    with self._changing():
+                        piece = conform(columns.map_arrays(_contiguous, piece), found, node)
+                        self._add_callers_piece(piece, borrows)
             if borrows and not stays:
                 self._sink.drain()
+
+    def _add_callers_piece(self, piece: Column, borrows: bool) -> None:
+        is_batch = 2 * columns.size_bytes(piece) >= self._batch_bytes
+        if is_batch:
+            self._emit()
+        self._add_piece(piece if is_batch and borrows else columns.map_arrays(np.array, piece))
+        if is_batch:
+            self._emit()
 
     def _admit(self, batches: Sequence[tuple[Node, Column]]) -> Node:
         """The type that holds the batches too, once all their values are known to fit it."""
@@ -124,31 +137,40 @@ class Batcher:
         self._sink.check(node)
         return node
 
-    def flush(self) -> None:
-        """Hand everything added so far to the sink."""
+    def checkpoint(self) -> None:
         with self._changing():
             self._assemble_cells()
             self._emit()
-
-    def checkpoint(self) -> None:
-        with self._changing():
-            self.flush()
             self._sink.checkpoint(self.node)
+
+    def finalize(self) -> None:
+        with self._changing():
+            self._assemble_cells()
+            self._emit()
+            self._sink.finalize(self.node)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        try:
+        if self._is_changing:
             yield
-        except BaseException:
-            self.is_broken = True
-            raise
+            return
+        with interrupts_held():
+            self._is_changing = True
+            try:
+                yield
+            except BaseException:
+                self.is_broken = True
+                raise
+            finally:
+                self._is_changing = False
 
     def _adopt(self, node: Node) -> None:
+        """Assemble the cells, and go on with an encoder and a batch size made for this type."""
         self._assemble_cells()
-        if node != self.node:
+        if node is not self._adopted:
+            self._adopted = node
             self._intake.adopt(node)
             self._size_batches()
-        self._intake.node = node  # equal types may still differ in their Arrow origins
 
     def _size_batches(self) -> None:
         self._encode = self._intake.encoder.encode

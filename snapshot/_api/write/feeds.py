@@ -1,11 +1,12 @@
 """Telling what kind of data a caller has handed over, and reading the tabular kinds as columns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from snapshot._api.read.snapshot import Snapshot
 from snapshot._model.columns import concat, layout, map_arrays
 from snapshot._model.columns.conform import conform
 from snapshot._model.python.intake import Typed
@@ -19,6 +20,11 @@ def check_records(records: Any) -> None:
     is_iterable = isinstance(records, Iterable) or hasattr(records, "__getitem__")
     if isinstance(records, str | bytes) or not (is_iterable or is_tabular(records)):
         raise TypeError(f"expected records, columns or a table, not {type(records).__name__}")
+    if _iterates_over_names(records):
+        raise TypeError(
+            f"iterating a {type(records).__name__} gives only its members' names; to store them "
+            "as columns, pass {name: group[name] for name in group}"
+        )
     if isinstance(records, tuple) and all(isinstance(r, np.ndarray) and r.ndim for r in records):
         lengths, shapes = {len(array) for array in records}, {array.shape for array in records}
         if len(lengths) == 1 and len(shapes) > 1:
@@ -26,6 +32,21 @@ def check_records(records: Any) -> None:
                 "this tuple could be records or columns; pass records as a list, and columns "
                 "as a dict or as zip(*columns)"
             )
+
+
+def _iterates_over_names(data: Any) -> bool:
+    """Whether it acts like a dict without being a `Mapping`, as a Zarr group does."""
+    if isinstance(data, Mapping | Iterator) or is_tabular(data):
+        return False
+    if not all(hasattr(type(data), name) for name in ("keys", "__getitem__", "__iter__")):
+        return False
+    first = next(iter(data), None)
+    return isinstance(first, str) and first in data.keys()  # noqa: SIM118
+
+
+def attrs_of(data: Any) -> dict[str, Any] | None:
+    """The attrs that come with the data; None if it has no place for any."""
+    return data.attrs if isinstance(data, Snapshot) else None
 
 
 def is_in_memory(data: Any) -> bool:

@@ -54,6 +54,11 @@ class JobWriter(Writer):
                 self.discard()
             raise
 
+    def inherit_attrs(self, attrs: dict[str, Any] | None) -> None:
+        """Take over the attrs of a source of the records, unless `attrs=` was given."""
+        if attrs is not None and not self.is_done:
+            self._sink.inherit_attrs(attrs)
+
     def write_columns(self, batches: Iterable[tuple[Node, Column]], *, stays: bool) -> None:
         """Add a job's columns from its start, skipping the resumed records."""
         skip = self.num_resumed
@@ -71,6 +76,7 @@ class JobWriter(Writer):
         """Add anything that `write` accepts, skipping the resumed records."""
         if self.is_done:
             return
+        self.inherit_attrs(feeds.attrs_of(records))
         with schema_errors(0):
             if isinstance(records, Snapshot):
                 self.write_columns(source_of(records).typed_pieces(), stays=True)
@@ -86,12 +92,16 @@ class JobWriter(Writer):
         are_tables = any(map(is_table, first))
         items = chain(hand_over(first), items)
         if are_tables:
-            self.write_columns(chain.from_iterable(map(feeds.arrow_columns, items)), stays=False)
+            self.write_columns(chain.from_iterable(map(self._read_table, items)), stays=False)
             return
         self._check_skipped(self.num_resumed - sum(1 for _ in islice(items, self.num_resumed)))
         for record in items:
             self.write(record)
             del record  # or it would outlive the making of the next
+
+    def _read_table(self, table: Any) -> Iterator[tuple[Node, Column]]:
+        self.inherit_attrs(feeds.attrs_of(table))
+        return feeds.arrow_columns(table)
 
     def _check_skipped(self, left_over: int) -> None:
         if left_over:

@@ -11,12 +11,13 @@ from snapshot._api.options import Format, Mode, plain_attrs, text, whole_number
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.write import feeds
 from snapshot._api.write.batcher import Batcher
+from snapshot._api.write.interrupts import interrupts_held
 from snapshot._formats import open_sink
 from snapshot._formats.sink import DEFAULT_SHARD_BYTES, Sink, SinkOptions
 from snapshot._model.python.tabular import is_tabular
 from snapshot._model.types import Node, Unknown
 from snapshot._model.types.join import join
-from snapshot._model.types.mismatch import schema_errors
+from snapshot._model.types.mismatch import Mismatch, schema_errors
 from snapshot._model.types.schema import Schema
 from snapshot._storage import Location, locate
 from snapshot._text import quote
@@ -27,7 +28,8 @@ from snapshot.errors import ExistsError, SnapshotError
 class Writer:
     """Writes a snapshot. Leaving the `with` block finalizes it; an exception never does.
 
-    Threads may share a writer; their calls take turns.
+    Threads may share a writer; their calls take turns. Ctrl-C never leaves it broken: the call
+    that it stops has added all its records or none, and `num_records` tells which.
 
     Args:
         path: The snapshot's folder, or a URL.
@@ -39,7 +41,8 @@ class Writer:
             the job that created the snapshot without a key; append and overwrite need one.
         schema: A `Schema` or an Arrow schema to enforce. Without one, it is inferred.
         graph_hash: A fingerprint of whatever made the records.
-        attrs: A JSON-serializable dict, stored with the snapshot.
+        attrs: A JSON-serializable dict, stored with the snapshot. By default, the attrs of any
+            snapshot that is given as the records.
         version: The record format for TensorFlow: 2 (the default) or 1.
         max_batch_bytes: The size of a batch before compression; a few MiB by default.
         max_shard_bytes: The stored size at which a new shard starts.
@@ -66,6 +69,8 @@ class Writer:
     ) -> None:
         if not isinstance(resume, bool | str) or resume == "":
             raise ValueError(f"resume is True, False or a key naming the job, not {quote(resume)}")
+        if isinstance(resume, str):
+            text("resume", resume)
         options = SinkOptions(
             mode,
             text("compression", compression),
@@ -128,6 +133,8 @@ class Writer:
                 else:
                     batches = [self._batcher.read_columns(columns)]
             self._batcher.add_columns(batches)
+            if (attrs := feeds.attrs_of(columns)) is not None:
+                self._sink.inherit_attrs(attrs)
 
     def checkpoint(self) -> None:
         """Make everything written so far survive a kill or a power cut."""
@@ -139,18 +146,20 @@ class Writer:
 
     def finalize(self) -> None:
         """Publish the snapshot, in one durable step."""
-        with self._lock:
-            try:
-                self._check_open()
-                if not self._sink.is_done:
-                    self._batcher.flush()
-                    self._sink.finalize(self._batcher.node)
-            finally:
-                self._close()
+        try:
+            with self._lock, interrupts_held():
+                try:
+                    self._check_open()
+                    if not self._sink.is_done:
+                        self._batcher.finalize()
+                finally:
+                    self._close()
+        finally:
+            self.abort()  # in case Ctrl-C came before it was held
 
     def abort(self) -> None:
         """Stop without publishing anything. The records so far are kept for `resume=`."""
-        with self._lock:
+        with self._lock, interrupts_held():
             try:
                 if self._is_open and self._sink.checkpoint_seconds is not None:
                     with suppress(SnapshotError):
@@ -181,7 +190,9 @@ class Writer:
             raise ValueError("the writer is closed")
         if self._batcher.is_broken:
             self._sink.abandon()
-            raise SnapshotError("an earlier write failed; continue in a new Writer with resume=")
+            resume = self._sink.resumed_by
+            cure = f"continue with resume={quote(resume)}" if resume else "start again"
+            raise SnapshotError(f"an earlier write failed; {cure} in a new Writer")
 
     def _schedule_checkpoint(self) -> None:
         interval = self._sink.checkpoint_seconds or float("inf")
@@ -192,7 +203,7 @@ class Writer:
         self._check_open()
         if self._sink.is_done:
             reason = f"this job has already finalized, with {self.num_resumed} records"
-            raise ExistsError(f"{reason}; skip num_resumed records, or give it another key")
+            raise ExistsError(f"{reason}; skip num_resumed records, or append under another key")
         if monotonic() >= self._attention_due:
             self.checkpoint()
 
@@ -200,8 +211,11 @@ class Writer:
 def _starting_type(existing: Node, bounds: tuple[Node, Node] | None) -> tuple[Node, Node | None]:
     if bounds is None:
         return existing, None
-    with schema_errors():
+    try:
         # The records already there must join the given schema; new ones must fit it.
         join(existing, bounds[1])
         within_bound = join(bounds[1], existing) == bounds[1]
         return join(bounds[0], existing) if within_bound else bounds[0], bounds[1]
+    except Mismatch as mismatch:
+        mismatch.reason += "; schema= cannot change the records that are appended to or resumed"
+        raise mismatch.to_error() from None

@@ -2,19 +2,25 @@
 
 `encode` checks one value and copies it into a cell of plain Python objects. It changes nothing
 else, so a refused record leaves no trace. `assemble` then turns many cells into a column at once.
+
+When the type loosens, `widened` replaces only the encoders of the fields that changed, and the
+cells made so far stay valid. So a loosening costs little more than encoding its record.
 """
 
 import math
 import struct
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from snapshot._model.columns import Column, Group, Lists, blank, group, offsets_of
+from snapshot._model.columns import Column, Group, Lists, blank, concat, group, offsets_of
+from snapshot._model.columns.conform import conform
 from snapshot._model.columns.layout import (
     Form,
     Tensors,
@@ -27,10 +33,11 @@ from snapshot._model.columns.strings import encode_string, pack_strings
 from snapshot._model.python.arrays import is_array_like
 from snapshot._model.python.coerce import as_array, as_composite, to_tensor
 from snapshot._model.python.composites import Ragged, Sparse
+from snapshot._model.python.infer import infer, join_items
 from snapshot._model.types import MAX_RANK, Field, ListOf, Node, Struct, describe, with_nullable
 from snapshot._model.types.dtypes import Array, as_bytes
 from snapshot._model.types.join import check_keys
-from snapshot._model.types.mismatch import Mismatch
+from snapshot._model.types.mismatch import Key, Mismatch
 
 # An array this large is not copied: its cell borrows the caller's memory.
 BORROWED_BYTES = 4 << 20
@@ -55,13 +62,14 @@ _STRUCT_CODES = {
 class Context:
     """What all the encoders of one record share."""
 
-    converts: bool  # whether an array of another dtype is converted, where that is exact
+    # With a given schema, arrays convert to its dtypes if that is exact, and a missing key is None.
+    converts: bool
     size_bytes: int = 0  # grows with each cell, and is the caller's to reset
 
 
 class Encoder(ABC):
     def __init__(self, node: Node, context: Context) -> None:
-        self._node = node
+        self.node = node
         self._context = context
 
     @abstractmethod
@@ -71,10 +79,30 @@ class Encoder(ABC):
     @abstractmethod
     def assemble(self, cells: Sequence[Any]) -> Column: ...
 
+    def type_of(self, value: Any) -> Node:
+        """The type of a refused value, in which the parts that were fine keep their own node."""
+        return infer(value)
+
+    def widened(self, node: Node) -> "Encoder":
+        """An encoder for a join of this type, which also assembles the cells of this one."""
+        if node is self.node:
+            return self
+        if node.nullable:
+            return _Nullable(node, self._context, self.widened(with_nullable(node, False)))
+        later = encoder_for(node, self._context)
+        return later if node == self.node else _Widened(self, later)
+
+    def _type_if_refused(self, value: Any) -> Node:
+        try:
+            self.encode(value)
+        except Mismatch:
+            return self.type_of(value)
+        return self.node
+
     def _refuse(self, value: Any) -> Mismatch:
         if value is None:
             return Mismatch("it is None, but not nullable")
-        return Mismatch(f"expected {describe(self._node)}, got {type(value).__name__}")
+        return Mismatch(f"expected {describe(self.node)}, got {type(value).__name__}")
 
 
 def encoder_for(node: Node, context: Context) -> Encoder:
@@ -98,18 +126,61 @@ class _Unknown(Encoder):
     def encode(self, value: Any) -> Any:
         raise self._refuse(value)
 
+    def widened(self, node: Node) -> Encoder:
+        return self if node is self.node else encoder_for(node, self._context)  # it made no cells
+
     def assemble(self, cells: Sequence[Any]) -> Column:
         return blank(0)
 
 
+class _Later(NamedTuple):
+    cell: Any
+
+
+class _Widened(Encoder):
+    """The cells of a narrower type, followed by marked ones of the present type."""
+
+    def __init__(self, earlier: Encoder, later: Encoder) -> None:
+        super().__init__(later.node, later._context)
+        self._earlier = earlier
+        self._later = later
+
+    def encode(self, value: Any) -> Any:
+        return _Later(self._later.encode(value))
+
+    def type_of(self, value: Any) -> Node:
+        return self._later.type_of(value)
+
+    def widened(self, node: Node) -> Encoder:
+        if node is self.node or node.nullable:
+            return super().widened(node)
+        return _Widened(self._earlier, self._later.widened(node))
+
+    def assemble(self, cells: Sequence[Any]) -> Column:
+        count = bisect_left(cells, True, key=lambda cell: type(cell) is _Later)
+        later = self._later.assemble([marked.cell for marked in cells[count:]])
+        if not count:
+            return later
+        earlier = conform(self._earlier.assemble(cells[:count]), self._earlier.node, self.node)
+        return concat([earlier, later])  # type: ignore[no-any-return]
+
+
 class _Nullable(Encoder):
-    def __init__(self, node: Node, context: Context) -> None:
+    def __init__(self, node: Node, context: Context, values: Encoder | None = None) -> None:
         super().__init__(node, context)
-        self._values = encoder_for(with_nullable(node, False), context)
+        self._values = values or encoder_for(with_nullable(node, False), context)
 
     def encode(self, value: Any) -> Any:
         self._context.size_bytes += _CELL_BYTES
         return None if value is None else self._values.encode(value)
+
+    def type_of(self, value: Any) -> Node:
+        return self._values.type_of(value)
+
+    def widened(self, node: Node) -> Encoder:
+        if node is self.node:
+            return self
+        return _Nullable(node, self._context, self._values.widened(with_nullable(node, False)))
 
     def assemble(self, cells: Sequence[Any]) -> Column:
         valid = np.array([cell is not None for cell in cells], bool)
@@ -117,23 +188,25 @@ class _Nullable(Encoder):
 
 
 class _Struct(Encoder):
-    def __init__(self, node: Struct, context: Context) -> None:
+    def __init__(self, node: Struct, context: Context, children: Sequence[Encoder] = ()) -> None:
         super().__init__(node, context)
+        self._names = node.names
         self._keys = node.members
         self._type = tuple if node.names is None else dict
-        self._children = [encoder_for(child, context) for child in node.children]
+        self._children = children or [encoder_for(child, context) for child in node.children]
         self._members = [(k, c.encode) for k, c in zip(self._keys, self._children, strict=True)]
 
     def encode(self, value: Any) -> Any:
         if type(value) is not self._type or len(value) != len(self._members):
-            self._check_structure(value)
+            value = self._with_every_key(value)
         self._context.size_bytes += _CELL_BYTES
         cells = []
         for key, encode in self._members:
             try:
                 member = value[key]
             except KeyError:
-                raise Mismatch("it is missing").within(key) from None
+                self._with_every_key(value)  # names this key, or the one that took its place
+                raise
             try:
                 cells.append(encode(member))
             except Mismatch as mismatch:
@@ -141,10 +214,39 @@ class _Struct(Encoder):
                 raise
         return tuple(cells)
 
-    def _check_structure(self, value: Any) -> None:
+    @cached_property
+    def _nulls(self) -> dict[Key, None]:
+        return {key: None for key, child in self._keys.items() if child.nullable}
+
+    def _with_every_key(self, value: Any) -> Any:
         if not isinstance(value, tuple if self._type is tuple else Mapping):
             raise self._refuse(value)
+        if self._context.converts and isinstance(value, Mapping):
+            value = self._nulls | dict(value)
         check_keys(self._keys, range(len(value)) if isinstance(value, tuple) else value.keys())
+        return value
+
+    def type_of(self, value: Any) -> Node:
+        if self._context.converts and self._type is dict and isinstance(value, Mapping):
+            value = dict.fromkeys(self._keys) | dict(value)  # the bound has allowed these nulls
+        try:
+            self._with_every_key(value)
+        except Mismatch:
+            return infer(value)
+        children = []
+        for key, child in zip(self._keys, self._children, strict=True):
+            try:
+                children.append(child._type_if_refused(value[key]))
+            except Mismatch as mismatch:
+                mismatch.within(key)
+                raise
+        return Struct(self._names, tuple(children))
+
+    def widened(self, node: Node) -> Encoder:
+        if node is self.node or node.nullable or not isinstance(node, Struct):
+            return super().widened(node)
+        pairs = zip(self._children, node.children, strict=True)
+        return _Struct(node, self._context, [child.widened(wider) for child, wider in pairs])
 
     def assemble(self, cells: Sequence[Any]) -> Column:
         members = [[cell[position] for cell in cells] for position in range(len(self._children))]
@@ -153,9 +255,9 @@ class _Struct(Encoder):
 
 
 class _List(Encoder):
-    def __init__(self, node: ListOf, context: Context) -> None:
+    def __init__(self, node: ListOf, context: Context, items: Encoder | None = None) -> None:
         super().__init__(node, context)
-        self._items = encoder_for(node.item, context)
+        self._items = items or encoder_for(node.item, context)
 
     def encode(self, value: Any) -> Any:
         if not isinstance(value, list):
@@ -165,9 +267,23 @@ class _List(Encoder):
         self._context.size_bytes += _CELL_BYTES * (1 + len(value))
         return tuple(map(self._items.encode, value))
 
+    def type_of(self, value: Any) -> Node:
+        if isinstance(value, list) and _holds_structs(self.node):
+            return ListOf(join_items(map(self._items._type_if_refused, value)))
+        return infer(value)
+
+    def widened(self, node: Node) -> Encoder:
+        if node is self.node or node.nullable or not isinstance(node, ListOf):
+            return super().widened(node)
+        return _List(node, self._context, self._items.widened(node.item))
+
     def assemble(self, cells: Sequence[Any]) -> Column:
         offsets = offsets_of(np.fromiter(map(len, cells), np.int64, len(cells)))
         return Lists(offsets, self._items.assemble(list(chain.from_iterable(cells))))
+
+
+def _holds_structs(node: Node) -> bool:
+    return _holds_structs(node.item) if isinstance(node, ListOf) else isinstance(node, Struct)
 
 
 class _Tensor(Encoder):

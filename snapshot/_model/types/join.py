@@ -3,6 +3,7 @@
 Sizes loosen to "varies" and nodes to nullable. Rank, structure and dtype never change.
 """
 
+import operator
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TypeAlias
@@ -17,7 +18,7 @@ from snapshot._model.types import (
     describe,
     with_nullable,
 )
-from snapshot._model.types.mismatch import Key, Mismatch, within
+from snapshot._model.types.mismatch import Key, Mismatch
 
 # Picks the dtype where two differ.
 DTypeRule: TypeAlias = Callable[[str, str], str]
@@ -92,12 +93,18 @@ def _join_structs(left: Node, right: Node, dtype_rule: DTypeRule) -> Struct:
         raise differs(left, right)
     if (left.names is None) != (right.names is None):
         raise differs(left, right)
-    check_keys(left.members, right.members)
+    if left.names != right.names or len(left.children) != len(right.children):
+        check_keys(left.members, right.members)
     children = []
     for key, child in left.members.items():
-        with within(key):
+        try:
             children.append(join(child, right.members[key], dtype_rule))
-    return Struct(left.names, tuple(children))
+        except Mismatch as mismatch:
+            mismatch.within(key)
+            raise
+    # The same object where nothing changed, so that callers can tell without a comparison.
+    is_same = all(map(operator.is_, children, left.children))
+    return left if is_same else Struct(left.names, tuple(children))
 
 
 def _join_fields(left: Field, right: Field, dtype_rule: DTypeRule) -> Field:
@@ -116,6 +123,8 @@ def _join_fields(left: Field, right: Field, dtype_rule: DTypeRule) -> Field:
         a if a == b else dtype_rule(a, b)
         for a, b in [(left.dtype, right.dtype), (left.splits_dtype, right.splits_dtype)]
     )
+    if (dtype, shape, splits_dtype) == (left.dtype, left.shape, left.splits_dtype):
+        return left
     return replace(left, dtype=dtype, shape=shape, splits_dtype=splits_dtype)
 
 
@@ -130,4 +139,5 @@ def _join_lists(left: Field | ListOf, right: Field | ListOf, rule: DTypeRule) ->
     left_item, right_item = item_of(left), item_of(right)
     if left_item is None or right_item is None:
         raise differs(left, right)
-    return ListOf(join(left_item, right_item, rule))
+    item = join(left_item, right_item, rule)
+    return left if isinstance(left, ListOf) and item is left.item else ListOf(item)

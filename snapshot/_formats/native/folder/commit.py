@@ -58,7 +58,8 @@ def read_base(folder: Folder, mode: str) -> Manifest | None:
         base = run_files.read_committed(folder)
     except CorruptError as error:
         if mode == "create":
-            raise already_exists(folder) from error
+            reason = "a damaged snapshot exists here; to replace it, use mode='overwrite'"
+            raise ExistsError(reason, file=folder.path) from error
         if mode == "append":
             raise
         return None
@@ -68,8 +69,8 @@ def read_base(folder: Folder, mode: str) -> Manifest | None:
 
 
 def already_exists(folder: Folder) -> ExistsError:
-    reason = "a snapshot already exists here; use mode='overwrite' or mode='append'"
-    return ExistsError(reason, file=folder.path)
+    modes = "mode='overwrite' or mode='append'" if folder.can_lock else "mode='overwrite'"
+    return ExistsError(f"a snapshot already exists here; use {modes}", file=folder.path)
 
 
 def lineage_after(folder: Folder, base: Manifest | None, mode: str) -> Lineage:

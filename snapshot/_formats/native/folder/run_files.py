@@ -9,7 +9,14 @@ from contextlib import suppress
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.native.spec.manifest import SAFE_NAME, Manifest, read_manifest
 from snapshot._storage import STAGING_MARK, Entry, Folder, Lock
-from snapshot.errors import CorruptError, NotFoundError, StorageError, UnfinalizedError
+from snapshot._text import quote
+from snapshot.errors import (
+    CorruptError,
+    NotFoundError,
+    SnapshotError,
+    StorageError,
+    UnfinalizedError,
+)
 
 # Held by the one writer, and by each commit.
 WRITER_LOCK_NAME = "snapshot.lock"
@@ -77,10 +84,10 @@ def is_top_file(entry: Entry) -> bool:
     return not entry.is_folder and bool(_TOP_FILE.fullmatch(entry.name))
 
 
-def list_runs(folder: Folder) -> dict[str, list[Entry]]:
+def list_runs(folder: Folder, skip: Collection[str] = ()) -> dict[str, list[Entry]]:
     """What is in each folder that holds a file of ours."""
-    names = [e.name for e in folder.entries() if e.is_folder and re.fullmatch(SAFE_NAME, e.name)]
-    listings = {name: folder.child(name).entries() for name in names}
+    names = [e.name for e in folder.entries() if e.is_folder and e.name not in skip]
+    listings = {n: folder.child(n).entries() for n in names if re.fullmatch(SAFE_NAME, n)}
     return {name: found for name, found in listings.items() if any(map(is_run_file, found))}
 
 
@@ -124,20 +131,27 @@ def remove_if_empty(folder: Folder) -> None:
             parent.remove(name)
 
 
+def runs_in(manifest: Manifest | None) -> set[str]:
+    """The runs that a snapshot consists of."""
+    if manifest is None:
+        return set()
+    return {manifest.run_id, *(shard.name.partition("/")[0] for shard in manifest.shards)}
+
+
 def read_checkpoints(folder: Folder, committed: Manifest | None) -> Iterator[Manifest]:
     """The checkpoint of each run that has not committed."""
-    for run_id, entries in list_runs(folder).items():
-        is_committed = committed is not None and run_id == committed.run_id
-        if is_committed or any(map(is_commit_file, entries)):
+    for run_id, entries in list_runs(folder, skip=runs_in(committed)).items():
+        if any(map(is_commit_file, entries)):
             continue
         try:
             checkpoint = read_manifest(folder, f"{run_id}/{CHECKPOINT_NAME}")
         except NotFoundError:
             continue
         except CorruptError as error:
+            removal = "`snapshot gc --older-than 0s`" if folder.can_lock else "deleting its folder"
             reason = (
-                "the checkpoint is damaged; `snapshot recover` saves what is left of its run, "
-                "and `snapshot gc` then removes it"
+                f"the checkpoint is damaged; `snapshot recover --run {run_id}` saves what is left "
+                f"of its run, and {removal} then removes it"
             )
             raise CorruptError(reason, file=error.file, offset=0) from error
         if checkpoint.run_id == run_id:
@@ -164,6 +178,18 @@ def unfinalized(folder: Folder) -> UnfinalizedError:
     if CHECKPOINT_NAME in names:
         reason = (
             "the snapshot is not finalized: its writer is still running or was interrupted; "
-            "finish it with resume=True, or read the records so far with allow_unfinalized=True"
+            f"{_how_to_finish(folder)}, or read the records so far with allow_unfinalized=True"
         )
     return UnfinalizedError(reason, file=folder.path)
+
+
+def _how_to_finish(folder: Folder) -> str:
+    with suppress(SnapshotError):
+        checkpoints = read_checkpoints(folder, None)
+        if latest := max(checkpoints, key=lambda found: found.creation_timestamp, default=None):
+            key, mode = next(iter(latest.jobs), ""), latest.lineage.mode
+            if mode == "create":
+                return f"finish it with resume={quote(key or True)}"
+            if key:
+                return f"finish it with mode={quote(mode)} and resume={quote(key)}"
+    return "write it again"

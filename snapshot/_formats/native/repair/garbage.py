@@ -152,8 +152,7 @@ class _State:
         if current is not None:
             check_changeable(current, folder.path)
         self._listed = set() if current is None else {shard.name for shard in current.shards}
-        self._live_runs = {name.partition("/")[0] for name in self._listed}
-        self._live_runs |= set() if current is None else {current.run_id}
+        self._live_runs = run_files.runs_in(current)
 
     def garbage(self, run_id: str, files: list[Entry]) -> list[Entry]:
         """The files of a run that the snapshot does not need, whatever their age."""

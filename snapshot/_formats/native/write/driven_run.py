@@ -12,7 +12,7 @@ from snapshot._formats.native.write.part import Part
 from snapshot._formats.sink import SinkOptions
 from snapshot._model.types import Node
 from snapshot._storage import Folder
-from snapshot.errors import SnapshotError
+from snapshot.errors import ConflictError, SnapshotError
 
 # Tells the runs that builds may collect from those that callers named.
 BUILD_RUN = re.compile(r"build-[0-9]{8}T[0-9]{6}-[0-9a-f]{8}")
@@ -57,7 +57,11 @@ class DrivenRun:
 
     def commit(self, parts: Sequence[Part]) -> int:
         self._keep = True  # a commit that raises may still take effect
-        work = part_commit.commit_parts(self._folder, parts, self._options)
+        try:
+            work = part_commit.commit_parts(self._folder, parts, self._options)
+        except ConflictError:
+            self._keep = False  # a resumed build must not use these parts
+            raise
         part_commit.remove_losers(self._folder, work)
         return work.num_records
 

@@ -2,9 +2,12 @@
 
 import os
 import secrets
+import warnings
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from typing import Any
 
+from snapshot._formats.attrs import JobAttrs
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.commit import (
     check_destination,
@@ -13,7 +16,13 @@ from snapshot._formats.native.folder.commit import (
     read_base,
     settle,
 )
-from snapshot._formats.native.spec.manifest import Manifest, check_changeable, encode_manifest
+from snapshot._formats.native.folder.rewrites import ReadWatch
+from snapshot._formats.native.spec.manifest import (
+    Manifest,
+    ShardEntry,
+    check_changeable,
+    encode_manifest,
+)
 from snapshot._formats.native.write.part_writer import PartWriter, compresses
 from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._model.columns import Column
@@ -22,7 +31,8 @@ from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import schema_errors
 from snapshot._proto import native_pb2
 from snapshot._storage import Folder
-from snapshot.errors import CorruptError, LockedError, SnapshotError
+from snapshot._text import quote
+from snapshot.errors import ConflictError, CorruptError, LockedError, SnapshotError
 
 _CHECKPOINT_SECONDS = 30
 # Where a checkpoint has to seal the shard, frequent ones would leave many small shards.
@@ -40,18 +50,22 @@ class JobSink(Sink):
         self._folder = folder
         self._options = options
         self._key = options.resume if isinstance(options.resume, str) else ""
-        self._held = ExitStack()
+        self.resumed_by = self._key or options.mode == "create"
+        # Neither may refer back to the sink, or a dropped writer would keep its locks.
+        self._writer_lock, self._held = ExitStack(), ExitStack()
+        self._watch: ReadWatch | None = None
         self._process_id = os.getpid()
         self._made_folder = folder.stat() is None
         self._run_id = ""  # of the run that we started; a resumed one is never dropped
-        self._is_blank = self._may_be_committed = False
+        # An append or overwrite whose first records are refused leaves no trace.
+        self._is_worthless = False
+        self._may_be_committed = False
         self.checkpoint_seconds = (
             _CHECKPOINT_SECONDS if folder.can_reopen else _SEALING_CHECKPOINT_SECONDS
         )
         try:
             folder.make()
-            self._held.enter_context(folder.lock(run_files.WRITER_LOCK_NAME))
-            self._held.callback(self._drop_if_blank)
+            self._writer_lock.enter_context(folder.lock(run_files.WRITER_LOCK_NAME))
             self._start()
         except BaseException:
             self.discard()
@@ -59,26 +73,28 @@ class JobSink(Sink):
 
     def _start(self) -> None:
         folder, options = self._folder, self._options
-        base = read_base(folder, options.mode)
+        self._base = base = read_base(folder, options.mode)
         if options.resume and base is not None and self._has_committed(base):
             settle(folder, base)
             self.is_done, self.num_resumed, self.existing = True, base.jobs[self._key], base.root
             return
         lineage = lineage_after(folder, base, options.mode)
+        appended_to = base.attrs if base is not None and options.mode == "append" else {}
+        self._attrs = JobAttrs(options.attrs, appended_to)
+        if options.mode == "overwrite":
+            self._watch = ReadWatch(folder)
+            self._held.callback(self._watch.stop)
         work = self._claim_interrupted(base) if options.resume else None
         if work is None:
             work = Manifest(run_files.new_run_id(), run_files.now_microseconds(), Unknown())
-            self._run_id, self._is_blank = work.run_id, base is not None
+            self._run_id, self._is_worthless = work.run_id, base is not None
             self._held.enter_context(run_files.lock_run(folder, work.run_id))
         self.num_resumed, self.existing = work.num_records, work.root
         if base is not None and options.mode == "append":
             with schema_errors():
                 self.existing = join(base.root, work.root)
         self._work = replace(
-            work,
-            lineage=lineage,
-            graph_hash=options.graph_hash or work.graph_hash,
-            attrs=work.attrs | options.attrs,
+            work, lineage=lineage, graph_hash=options.graph_hash or work.graph_hash
         )
         identity = native_pb2.ShardHeader(
             run_id=work.run_id,
@@ -90,7 +106,7 @@ class JobSink(Sink):
         self._part = PartWriter(folder, identity, options)
         self._held.callback(self._part.abandon)
         self._part.resume(work.shards)
-        self._save_checkpoint(self._work)
+        self._save_checkpoint(self._work_with(work.root, work.shards))
 
     def _has_committed(self, base: Manifest) -> bool:
         if self._key not in base.jobs:
@@ -117,9 +133,13 @@ class JobSink(Sink):
             and self._options.graph_hash in ("", checkpoint.graph_hash)
         )
 
+    def inherit_attrs(self, attrs: dict[str, Any]) -> None:
+        self._attrs.inherit(attrs)
+
     def write(self, node: Node, column: Column) -> None:
         self._check_process()
-        self._is_blank = False
+        self._check_reads(self._base)
+        self._is_worthless = False
         self._part.write(node, column)
 
     def drain(self) -> None:
@@ -128,7 +148,12 @@ class JobSink(Sink):
 
     def checkpoint(self, node: Node) -> None:
         self._check_process()
-        self._save_checkpoint(replace(self._work, root=node, shards=self._part.sync()))
+        self._check_reads(self._base)
+        self._save_checkpoint(self._work_with(node, self._part.sync()))
+
+    def _work_with(self, root: Node, shards: tuple[ShardEntry, ...]) -> Manifest:
+        attrs = self._work.attrs | self._attrs.values
+        return replace(self._work, root=root, shards=shards, attrs=attrs, jobs={})
 
     def _save_checkpoint(self, work: Manifest) -> None:
         work = replace(work, jobs={self._key: work.num_records})
@@ -136,14 +161,39 @@ class JobSink(Sink):
 
     def finalize(self, node: Node) -> None:
         self._check_process()
-        work = replace(self._work, root=node, shards=self._part.seal(), jobs={})
+        work = self._work_with(node, self._part.seal())
         self._check_shards(work)
+        if self._watch is not None:
+            # Read again: where there are no locks, another writer may have committed.
+            self._check_reads(read_base(self._folder, "overwrite"))
+            self._warn_of_dropped_attrs(self._watch, work)
         # A job without a key can only be asked about as the one that created the snapshot.
         if self._key or self._options.mode == "create":
             work = replace(work, jobs={self._key: work.num_records})
         self._may_be_committed = True
         commit(self._folder, work, self._options.mode)
         self.abandon()
+
+    def _check_reads(self, base: Manifest | None) -> None:
+        if self._watch is None:
+            return
+        try:
+            self._watch.check(base)
+        except ConflictError:
+            self._is_worthless, self.resumed_by = bool(self._run_id), False
+            raise
+
+    def _warn_of_dropped_attrs(self, watch: ReadWatch, work: Manifest) -> None:
+        """Records that passed through the caller's code may no longer be what attrs describe."""
+        base = self._base
+        if base is None or not base.attrs or work.attrs or self._attrs.has_origin:
+            return
+        if watch.has_read(base):
+            warnings.warn(
+                f"this rewrite of {self._folder.path} drops its attrs {quote(list(base.attrs))}; "
+                "pass them as attrs= to keep them, or attrs={} to drop them",
+                stacklevel=2,
+            )
 
     def _check_process(self) -> None:
         """A forked child shares the open shard, but not our count of what is in it."""
@@ -163,8 +213,11 @@ class JobSink(Sink):
 
     def abandon(self) -> None:
         if os.getpid() == self._process_id:
-            with suppress(SnapshotError):
+            with suppress(SnapshotError), self._writer_lock:
                 self._held.close()
+                if self._is_worthless:
+                    self._is_worthless = False
+                    self._drop_run()
 
     def discard(self) -> None:
         self.abandon()
@@ -174,11 +227,6 @@ class JobSink(Sink):
                     self._drop_run()
             if self._made_folder:
                 run_files.remove_if_empty(self._folder)
-
-    def _drop_if_blank(self) -> None:
-        """An append or overwrite whose first records are refused leaves no trace."""
-        if self._is_blank:
-            self._drop_run()
 
     def _drop_run(self) -> None:
         """Remove our run. The caller holds the writer's lock, and no longer the run's."""

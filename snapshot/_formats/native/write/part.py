@@ -7,7 +7,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from snapshot._formats.attrs import JobAttrs
 from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder.rewrites import ReadWatch
 from snapshot._formats.native.read.shard import Types, read_index
 from snapshot._formats.native.read.walk import Walk
 from snapshot._formats.native.spec.manifest import (
@@ -36,6 +38,8 @@ class Part:
 
     index: int
     _work: Manifest = field(hash=False)
+    # The versions of the snapshot itself that were read while the part was written.
+    _versions_read: frozenset[str] = frozenset()
 
     @property
     def run(self) -> str:
@@ -47,7 +51,9 @@ class Part:
 
     def to_text(self) -> str:
         """One line of ASCII, under a checksum."""
-        stamped = replace(self._work, attrs={"part": self.index})
+        extras = {"attrs": self._work.attrs, "read": sorted(self._versions_read)}
+        stamp = {"part": self.index} | {key: value for key, value in extras.items() if value}
+        stamped = replace(self._work, attrs=stamp)
         return (_TEXT_PREFIX + base64.b64encode(encode_manifest(stamped))).decode()
 
     @classmethod
@@ -62,7 +68,8 @@ class Part:
             index = work.attrs["part"]
         except (CorruptError, ValueError, KeyError):
             raise CorruptError(f"{quote(data)} is not a whole receipt of a part") from None
-        return cls(index, replace(work, attrs={}))
+        attrs, versions_read = work.attrs.get("attrs", {}), work.attrs.get("read", ())
+        return cls(index, replace(work, attrs=attrs), frozenset(versions_read))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Part.from_text, (self.to_text(),)
@@ -97,8 +104,14 @@ class PartSink(Sink):
         self._writer = PartWriter(folder, self._identity, options)
         self._held = ExitStack()
         self._held.enter_context(self._run.lock(run_files.RUN_LOCK_NAME, shared=True, wait=True))
+        self._attrs = JobAttrs(None, {})
+        self._watch = ReadWatch(folder)
+        self._held.callback(self._watch.stop)
         self._unfinished = self._held.enter_context(ExitStack())
         self._unfinished.callback(self._remove_shards)
+
+    def inherit_attrs(self, attrs: dict[str, Any]) -> None:
+        self._attrs.inherit(attrs)
 
     def write(self, node: Node, column: Column) -> None:
         self._writer.write(node, column)
@@ -112,7 +125,9 @@ class PartSink(Sink):
     def finalize(self, node: Node) -> None:
         identity = self._identity
         work = Manifest(identity.run_id, identity.creation_timestamp, node, self._writer.seal())
-        self.part = Part(identity.part, work)
+        self.part = Part(
+            identity.part, replace(work, attrs=self._attrs.values), self._watch.versions
+        )
         self._unfinished.pop_all()
 
     def abandon(self) -> None:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import pairwise
 
+from snapshot._formats.attrs import JobAttrs
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.commit import (
     check_destination,
@@ -14,6 +15,7 @@ from snapshot._formats.native.folder.commit import (
     lineage_after,
     read_base,
 )
+from snapshot._formats.native.folder.rewrites import check_current
 from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
 from snapshot._formats.native.write.part import Part, check_parts, missing_shard
 from snapshot._formats.sink import SinkOptions
@@ -121,15 +123,33 @@ def commit_parts(folder: Folder, parts: Sequence[Part], options: SinkOptions) ->
     """
     work = _join_parts(parts, options)
     _check_present(folder, parts)
-    if not _is_committed(read_base(folder, options.mode), work, options.mode, folder.path):
-        commit(folder, work, options.mode)
+    base = read_base(folder, options.mode)
+    if not _is_committed(base, work, options.mode, folder.path):
+        _check_reads(folder, parts, base, options.mode)
+        attrs = JobAttrs(options.attrs, base.attrs if base and options.mode == "append" else {})
+        for part in parts:
+            attrs.inherit(part._work.attrs)
+        commit(folder, replace(work, attrs=attrs.values), options.mode)
     return work
+
+
+def _check_reads(folder: Folder, parts: Sequence[Part], base: Manifest | None, mode: str) -> None:
+    if mode != "overwrite" or base is None:
+        return
+    is_retry = base.run_id == parts[0].run and base.shards == _shards_of(parts)
+    if not is_retry:
+        check_current({version for part in parts for version in part._versions_read}, base, folder)
+
+
+def _shards_of(parts: Sequence[Part]) -> tuple[ShardEntry, ...]:
+    return tuple(shard for part in parts for shard in part._work.shards)
 
 
 def _check_fit(folder: Folder, parts: Sequence[Part], options: SinkOptions) -> None:
     """Raise if the parts' schemas, or the snapshot as it is now, would block `commit_parts`."""
     work, base = _join_parts(parts, options), read_base(folder, options.mode)
     if base is not None and not _is_committed(base, work, options.mode, folder.path):
+        _check_reads(folder, parts, base, options.mode)
         combine(base, replace(work, lineage=lineage_after(folder, base, options.mode)))
 
 
@@ -142,10 +162,9 @@ def _join_parts(parts: Sequence[Part], options: SinkOptions) -> Manifest:
         parts[0]._work,
         creation_timestamp=min(part._work.creation_timestamp for part in parts),
         root=root,
-        shards=tuple(shard for part in parts for shard in part._work.shards),
+        shards=_shards_of(parts),
         features=frozenset().union(*(part._work.features for part in parts)),
         graph_hash=options.graph_hash,
-        attrs=options.attrs,
     )
 
 

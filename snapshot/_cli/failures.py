@@ -3,10 +3,13 @@
 import io
 import os
 import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from types import FrameType
 from typing import Any
 
 import click
@@ -24,6 +27,8 @@ _FLAGS = {
     "drop_position=True or False": "--drop-position or --keep-position",
     "drop_position=True": "--drop-position",
     "drop_position=False": "--keep-position",
+    "mode='overwrite'": "--mode overwrite",
+    "mode='append'": "--mode append",
     "allow_unfinalized=True": "--allow-unfinalized",
 }
 _KEYWORD = re.compile(rf"(?<= )(?:{'|'.join(_FLAGS)})")
@@ -34,7 +39,7 @@ def run(group: click.Group, args: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with _interruptible(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             with group.make_context(group.name, list(args)) as context:
                 group.invoke(context)
@@ -56,6 +61,35 @@ def run(group: click.Group, args: Sequence[str]) -> int:
         _flush_or_discard_output()
         return status
     return 0
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Raise `KeyboardInterrupt` for Ctrl-C, even if a library turns it into another error."""
+    outer = signal.getsignal(signal.SIGINT)
+    if not callable(outer) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    was_interrupted = False
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal was_interrupted
+        was_interrupted = True
+        raise KeyboardInterrupt
+
+    def report(lost: "sys.UnraisableHookArgs") -> None:
+        if not isinstance(lost.exc_value, KeyboardInterrupt):  # as when it lands in a destructor
+            outer_report(lost)
+
+    outer_report, sys.unraisablehook = sys.unraisablehook, report
+    try:
+        signal.signal(signal.SIGINT, interrupt)
+        yield
+    finally:
+        signal.signal(signal.SIGINT, outer)
+        sys.unraisablehook = outer_report
+        if was_interrupted:
+            raise KeyboardInterrupt
 
 
 def _explain(error: Exception) -> tuple[str, int]:

@@ -5,10 +5,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from itertools import groupby
-from typing import Generic, TypeVar
+from numbers import Integral
+from typing import Generic, SupportsInt, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,15 +23,55 @@ def _mark_as_worker() -> None:
     _this_thread.is_worker = True
 
 
-def _start_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MAX_POOL_THREADS, "snapshot", initializer=_mark_as_worker)
+class Pool:
+    """Threads that start on demand, and anew in a forked child."""
+
+    def __init__(self, max_threads: int, name: str) -> None:
+        self._max_threads = max_threads
+        self._name = name
+        self._renew()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew)
+
+    def _renew(self) -> None:
+        self._executor = ThreadPoolExecutor(self._max_threads, self._name, _mark_as_worker)
+
+    def submit(self, call: Callable[[], R]) -> Future[R] | None:
+        """None if the call is left to the caller: no thread can start, or the main one ended."""
+        future: Future[R] = Future()
+        try:
+            self._executor.submit(_fulfil, future, call)
+        except RuntimeError:
+            # The executor has queued the call all the same. It might run it, or hold it for ever.
+            self._renew()
+            if future.cancel():
+                return None
+        return future
+
+    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        if len(items) == 1:
+            return [function(items[0])]
+        futures = [self.submit(partial(function, item)) for item in items]
+        try:
+            return [
+                function(item) if future is None else future.result()
+                for item, future in zip(items, futures, strict=True)
+            ]
+        finally:
+            for future in filter(None, futures):
+                future.cancel()
 
 
-_pool: ThreadPoolExecutor
-_start_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_pool)
+def _fulfil(future: Future[R], call: Callable[[], R]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+            del future  # or the error's traceback would close a cycle
+
+
+_pool = Pool(_MAX_POOL_THREADS, "snapshot")
 
 
 def count_cores() -> int:
@@ -40,13 +80,13 @@ def count_cores() -> int:
     return cores or 1
 
 
-def resolve_threads(threads: int | None) -> int:
+def resolve_threads(threads: SupportsInt | None) -> int:
     """The number of threads to use, given the caller's `threads=` option."""
     if threads is None:
         return min(count_cores(), _MAX_DEFAULT_THREADS)
-    if not isinstance(threads, int) or threads < 1:
+    if not isinstance(threads, Integral) or int(threads) < 1:
         raise ValueError(f"threads must be a positive integer or None, not {threads!r}")
-    return threads
+    return int(threads)
 
 
 class Task(Generic[R]):
@@ -58,8 +98,7 @@ class Task(Generic[R]):
         self._future: Future[R] | None = None
         # A worker that waited for other workers could deadlock the pool.
         if threads > 1 and not getattr(_this_thread, "is_worker", False):
-            with suppress(RuntimeError):  # the pool takes no work once the main thread has ended
-                self._future = _pool.submit(call)
+            self._future = _pool.submit(call)
 
     def result(self) -> R:
         # After a fork, the thread that was to run the call is gone.

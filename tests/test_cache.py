@@ -190,3 +190,14 @@ def test_calls_that_could_return_other_data_are_refused(tmp_path):
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             snapshot.cache(tmp_path, Producer(), **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_hit_with_other_attrs_warns(tmp_path):
+    def attrs_of(key, attrs):
+        return snapshot.cache(tmp_path, lambda: [1], key=key, attrs=attrs).attrs
+
+    assert attrs_of("a", {"v": (1,)}) == attrs_of("a", {"v": [1]}) == attrs_of("a", None)
+    with pytest.warns(UserWarning, match="change the key"):
+        assert attrs_of("a", {"v": 2}) == {"v": [1]}
+    assert attrs_of("b", {"v": 2}) == {"v": 2}

@@ -5,16 +5,18 @@ a record of its last use, a lock that its readers share, and one that its produc
 """
 
 import inspect
+import json
 import os
 import re
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Unpack
 
-from snapshot._api.options import ContentOptions
+from snapshot._api.options import ContentOptions, plain_attrs
 from snapshot._api.read.snapshot import Snapshot, open, release_on_close
 from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
@@ -68,13 +70,14 @@ def cache(
     if fixed := [name for name in _FIXED_OPTIONS if name in options]:
         raise TypeError(f"cache sets {fixed[0]}= itself")
     inspect.signature(JobWriter).bind(root, **options)  # also where nothing has to be written
+    attrs = plain_attrs(options.get("attrs"))
     folder = locate(root, filesystem)
     books = folder.child(_BOOKS_NAME)
     named = [inputs] if isinstance(inputs, str | os.PathLike | Folder) else inputs
     places = [locate(place) for place in named]
     if not key and not places:
         raise ValueError("give a key or inputs, which tell this data set from the others")
-    if any(place.path == folder.path for place in places):
+    if any(place.is_same(folder) for place in places):
         raise ValueError("the cache's root cannot be an input; use a folder beside or inside it")
     books.make()
     name = fingerprint(key, places, books, skip=folder)
@@ -92,14 +95,18 @@ def cache(
         try:
             held.enter_context(books.lock(f"{name}.lock", shared=True, wait=True))
             books.publish(f"{name}.used", key.encode(errors="backslashreplace"))
-        except StorageError:
-            if entry.stat(METADATA_NAME) is None:  # otherwise a read-only cache serves it
+        except (StorageError, UnsupportedError):
+            if entry.stat(METADATA_NAME) is None:  # reading needs no locks and no writes
                 raise
         if entry.stat(METADATA_NAME) is None:
             with books.lock(f"{name}.producer.lock", wait=True):
                 _fill_once(entry, fill)
         result = open(entry, schema=options.get("schema"), threads=threads)
         release_on_close(result, held.pop_all())
+    # As JSON, in which NaN equals itself.
+    if attrs and json.dumps(attrs, sort_keys=True) != json.dumps(result.attrs, sort_keys=True):
+        reason = "the cached entry has other attrs than these; change the key to store them"
+        warnings.warn(reason, stacklevel=2)
     return result
 
 

@@ -80,7 +80,7 @@ def _short_names(paths: list[str]) -> list[str]:
 
 
 def _list_folder(folder: Folder, prefix: str, skip: Folder) -> Iterator[_Input]:
-    if folder.path == skip.path:
+    if folder.is_same(skip):
         return
     for entry in folder.entries():
         if entry.is_folder:

@@ -1,6 +1,5 @@
 """Saving what is left of a damaged snapshot."""
 
-import os.path
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -76,8 +75,7 @@ def recover(
 
 
 def _check_apart(source: Folder, target: Folder) -> None:
-    outer, inner = (os.path.join(os.path.realpath(place.path), "") for place in (source, target))
-    if inner.startswith(outer):
+    if source.contains(target):
         raise ValueError("the target must be outside the source, which recover leaves untouched")
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from snapshot._storage.base import STAGING_MARK, Bytes, Entry, File, Folder, Lock, Output
 from snapshot._storage.local import LocalFolder
-from snapshot._storage.urls import is_url
+from snapshot._storage.urls import NOLOCK_PREFIX, is_url
 
 __all__ = [
     "STAGING_MARK",
@@ -27,10 +27,20 @@ def locate(path: Location, filesystem: Any = None) -> Folder:
     if isinstance(path, Folder):
         return path
     text = os.fsdecode(path)
-    if not is_url(text) and filesystem is None:
-        return LocalFolder(os.path.expanduser(text))
+    if filesystem is None and not is_url(text):
+        return LocalFolder(_local_path(text))
+    if filesystem is None and text.startswith(NOLOCK_PREFIX):
+        from snapshot._storage.nolock import NolockFolder
+
+        return NolockFolder(_local_path(text.removeprefix(NOLOCK_PREFIX)))
     from snapshot._storage import filesystems  # pyarrow's clients are slow to import
 
     if filesystem is None:
         return filesystems.folder_at(text)
     return filesystems.folder_in(filesystem, text)
+
+
+def _local_path(text: str) -> str:
+    if not text:  # as from a variable that was never set
+        raise ValueError("the path is empty; write '.' for the working folder")
+    return os.path.expanduser(text)

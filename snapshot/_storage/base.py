@@ -169,6 +169,17 @@ class Folder(ABC):
     def to_arrow(self) -> tuple[Any, str]:
         """This place as a `pyarrow.fs` file system and a path, for pyarrow's own readers."""
 
+    @abstractmethod
+    def real_path(self) -> str:
+        """One spelling for all the paths that lead here. For comparing, not for showing."""
+
+    def is_same(self, other: "Folder") -> bool:
+        return self.real_path() == other.real_path()
+
+    def contains(self, other: "Folder") -> bool:
+        """Whether `other` is this place or lies below it."""
+        return f"{other.real_path()}/".startswith(f"{self.real_path().rstrip('/')}/")
+
     def path_of(self, name: str) -> str:
         return f"{self.path.rstrip('/')}/{name}" if name else self.path
 

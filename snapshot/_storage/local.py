@@ -6,7 +6,7 @@ import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from snapshot._storage.base import (
     storage_error,
 )
 from snapshot._storage.locks import FileLock, is_locked
-from snapshot._storage.maps import MappedFile
+from snapshot._storage.maps import MappedFile, map_file
+from snapshot._storage.mounts import advise_nolock, warn_of_bucket
 from snapshot.errors import CorruptError, SnapshotError, StorageError
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -30,13 +31,25 @@ _WRITEBACK_BYTES = 4 << 20
 
 
 @contextmanager
-def _attempt(action: str, path: str) -> Iterator[None]:
+def translating(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except SnapshotError:
         raise
     except OSError as error:
         raise storage_error(error, action, path) from error
+
+
+def _absolute(path: str) -> str:
+    """As `abspath`, except that `link/..` is the parent of the link's target, as for the system."""
+    if os.pardir not in path or os.name == "nt":
+        return os.path.abspath(path)
+    walked = os.sep if os.path.isabs(path) else os.getcwd()
+    for name in path.split(os.sep):
+        if name == os.pardir and os.path.islink(walked):
+            walked = os.path.realpath(walked)
+        walked = os.path.normpath(os.path.join(walked, name))
+    return walked
 
 
 def _file_status(path: str) -> os.stat_result:
@@ -54,7 +67,7 @@ class _UnmappedFile(File):
     def read(self, offset: int, size: int) -> memoryview:
         self.check_range(offset, size)
         data = np.empty(size, np.uint8).data
-        with _attempt("read the file", self.path), open(self.path, "rb") as file:
+        with translating("read the file", self.path), open(self.path, "rb") as file:
             file.seek(offset)
             if file.readinto(data) != size:
                 raise CorruptError("the file shrank while open", file=self.path, offset=offset)
@@ -65,7 +78,7 @@ class _LocalOutput(Output):
     def __init__(self, path: str, size: int) -> None:
         self._path = path
         self.size = self._written_back = size
-        with _attempt("create the file", path):
+        with translating("create the file", path):
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | _BINARY, 0o666)
             # A file object closes the descriptor even if the output is dropped unfinished.
             self._file = open(descriptor, "wb", buffering=0)  # noqa: SIM115
@@ -77,7 +90,7 @@ class _LocalOutput(Output):
 
     def write(self, data: Bytes) -> None:
         rest = memoryview(data)
-        with _attempt("write the file", self._path):
+        with translating("write the file", self._path):
             while rest:
                 written = os.write(self._file.fileno(), rest)
                 self.size += written
@@ -94,12 +107,12 @@ class _LocalOutput(Output):
             self._written_back = self.size
 
     def sync(self) -> None:
-        with _attempt("sync the file", self._path):
+        with translating("sync the file", self._path):
             os.fsync(self._file.fileno())
 
     def finish(self) -> None:
         self.sync()
-        with _attempt("close the file", self._path):
+        with translating("close the file", self._path):
             self._file.close()
 
     def abandon(self) -> None:
@@ -115,7 +128,7 @@ class _StagedOutput(_LocalOutput):
 
     def finish(self) -> None:
         super().finish()
-        with _attempt("publish the file", self._target):
+        with translating("publish the file", self._target), advise_nolock("rename", self._target):
             os.replace(self._path, self._target)
         self._folder.sync()
 
@@ -130,18 +143,21 @@ class LocalFolder(Folder):
     can_lock = True
 
     def __init__(self, path: str) -> None:
-        self.path = os.path.abspath(path)
+        self.path = _absolute(path)
 
-    def child(self, name: str) -> "LocalFolder":
-        return LocalFolder(self.path_of(name))
+    def real_path(self) -> str:
+        return os.path.realpath(self.path)
 
-    def split(self) -> tuple["LocalFolder", str]:
+    def child(self, name: str) -> Self:
+        return type(self)(self.path_of(name))
+
+    def split(self) -> tuple[Self, str]:
         parent, name = os.path.split(self.path)
-        return LocalFolder(parent), name
+        return type(self)(parent), name
 
     def stat(self, name: str = "") -> Entry | None:
         path = self.path_of(name)
-        with _attempt("look at the path", path):
+        with translating("look at the path", path):
             try:
                 status = os.lstat(path)
                 if is_link := stat.S_ISLNK(status.st_mode):
@@ -153,7 +169,7 @@ class LocalFolder(Folder):
         return Entry(name, is_folder, status.st_size, status.st_mtime, version, is_link)
 
     def entries(self) -> list[Entry]:
-        with _attempt("list the folder", self.path):
+        with translating("list the folder", self.path):
             try:
                 names = sorted(os.listdir(self.path))
             except FileNotFoundError:
@@ -162,15 +178,15 @@ class LocalFolder(Folder):
 
     def open(self, name: str, *, mapped: bool = False) -> File:
         path = self.path_of(name)
-        with _attempt("open the file", path):
+        with translating("open the file", path):
             status = _file_status(path)
-            if mapped and status.st_size:
-                return MappedFile(path, status)
+            if mapped and status.st_size and (mapping := map_file(path, status)) is not None:
+                return MappedFile(path, mapping)
             return _UnmappedFile(path, status.st_size)
 
     def read(self, name: str, max_bytes: int) -> bytes:
         path = self.path_of(name)
-        with _attempt("read the file", path):
+        with translating("read the file", path):
             check_size(_file_status(path).st_size, max_bytes, path)
             with open(path, "rb") as file:
                 return file.read()
@@ -180,7 +196,7 @@ class LocalFolder(Folder):
         if not os.path.isdir(parent.path):
             parent.make()
         if not os.path.isdir(self.path):
-            with _attempt("create the folder", self.path):
+            with translating("create the folder", self.path):
                 try:
                     os.mkdir(self.path)
                 except FileExistsError:
@@ -203,7 +219,7 @@ class LocalFolder(Folder):
     def sync(self) -> None:
         if os.name == "nt":  # Windows cannot open a folder
             return
-        with _attempt("sync the folder", self.path):
+        with translating("sync the folder", self.path):
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
@@ -215,18 +231,20 @@ class LocalFolder(Folder):
 
     def remove(self, name: str) -> None:
         path = self.path_of(name)
-        with _attempt("remove", path), suppress(FileNotFoundError):
+        with translating("remove", path), suppress(FileNotFoundError):
             if stat.S_ISDIR(os.lstat(path).st_mode):
                 os.rmdir(path)
             else:
                 os.unlink(path)
 
     def lock(self, name: str, *, shared: bool = False, wait: bool = False) -> Lock:
-        with _attempt("lock", self.path):
+        if not shared:
+            warn_of_bucket(self.path)
+        with translating("lock", self.path), advise_nolock("flock", self.path):
             return FileLock(self.path_of(name), shared=shared, wait=wait)
 
     def is_locked(self, name: str) -> bool:
-        with _attempt("look at the lock", self.path):
+        with translating("look at the lock", self.path), advise_nolock("flock", self.path):
             return is_locked(self.path_of(name))
 
     def to_arrow(self) -> tuple[Any, str]:

@@ -4,8 +4,11 @@ import ctypes
 import mmap
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -13,15 +16,66 @@ import numpy.typing as npt
 
 from snapshot._storage.base import File
 
+if sys.platform != "win32":
+    import resource
+
+    _madvise = ctypes.CDLL(None).madvise
+    _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+
+Mapping: TypeAlias = npt.NDArray[np.uint8]
+
 # Linux cuts each request to read ahead down to the device's window, which is seldom below this.
 _WINDOW_BYTES = 128 << 10
 
 # A map that callers' arrays keep alive is used again, since the kernel allows only so many.
-_maps: WeakValueDictionary[tuple[int, int, int], npt.NDArray[np.uint8]] = WeakValueDictionary()
+_maps: WeakValueDictionary[Hashable, Mapping] = WeakValueDictionary()
 
-if sys.platform != "win32":
-    _madvise = ctypes.CDLL(None).madvise
-    _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+
+def map_file(path: str, status: os.stat_result) -> Mapping | None:
+    """The file's bytes, or None if it cannot be mapped or the process has no room to spare."""
+    identity = _identity(status)
+    if (mapping := _maps.get(identity)) is not None:
+        return mapping
+    import pyarrow as pa  # Python's own maps each keep a descriptor open
+
+    try:
+        if not _has_room(status.st_size):
+            return None
+        with pa.memory_map(os.fsencode(path)) as source:
+            mapping = np.frombuffer(source.read_buffer(), np.uint8)
+            identity = _identity(os.fstat(source.fileno()))  # the path may have a new file by now
+    except OSError:  # if plain reads fail too, they will say why
+        return None
+    mapping.flags.writeable = False
+    _maps[identity] = mapping
+    return mapping
+
+
+def _identity(status: os.stat_result) -> Hashable:
+    if not status.st_ino:  # some mounts number no file
+        return object()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _has_room(size: int) -> bool:
+    """Maps leave half of each limit alone, since at either one every allocation fails."""
+    if sys.platform != "linux":
+        return True
+    if len(_maps) >= _max_map_count() // 2:
+        return False
+    max_bytes, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if max_bytes == resource.RLIM_INFINITY:
+        return True
+    used_pages = int(Path("/proc/self/statm").read_text().split()[0])
+    return used_pages * mmap.PAGESIZE + size <= max_bytes // 2
+
+
+@cache
+def _max_map_count() -> int:
+    try:
+        return int(Path("/proc/sys/vm/max_map_count").read_text())
+    except OSError:
+        return 65_530  # the kernel's default
 
 
 class MappedFile(File):
@@ -30,17 +84,10 @@ class MappedFile(File):
     Until then the kernel reads ahead as usual, which suits whoever just takes the `mapping`.
     """
 
-    def __init__(self, path: str, status: os.stat_result) -> None:
-        identity = (status.st_dev, status.st_ino, status.st_size)
-        self.mapping = _maps.get(identity)
-        if self.mapping is None:
-            import pyarrow as pa  # Python's own maps each keep a descriptor open
-
-            with pa.memory_map(os.fsencode(path)) as source:
-                self.mapping = _maps[identity] = np.frombuffer(source.read_buffer(), np.uint8)
-            self.mapping.flags.writeable = False
-        self._bytes = self.mapping.data
-        self._address = self.mapping.ctypes.data
+    def __init__(self, path: str, mapping: Mapping) -> None:
+        self.mapping = mapping
+        self._bytes = mapping.data
+        self._address = mapping.ctypes.data
         self._reads_ahead = True
         self.path = path
         self.size = len(self._bytes)

@@ -3,22 +3,18 @@
 import os
 import secrets
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from snapshot._storage.base import File
 from snapshot._storage.retries import attempt
 from snapshot._storage.stores import Handle, Store
+from snapshot._threads import Pool
 from snapshot.errors import CorruptError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 CONCURRENT_READS = 16
 MAX_REQUEST_BYTES = 8 << 20
@@ -29,21 +25,8 @@ MAX_GAP_BYTES = 128 << 10
 # buffer as it was. So each request asks for a little more, into bytes that hold this.
 _CANARY = secrets.token_bytes(8)
 
-
-def _start_pool() -> None:
-    # Not the shared pool, whose workers may not wait for each other, yet do most of the reading.
-    global _pool
-    _pool = ThreadPoolExecutor(CONCURRENT_READS, "snapshot-request")
-
-
-_pool: ThreadPoolExecutor
-_start_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_pool)
-
-
-def _map_requests(request: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    return list(map(request, items) if len(items) == 1 else _pool.map(request, items))
+# Not the shared pool, whose workers may not wait for each other, yet do most of the reading.
+_pool = Pool(CONCURRENT_READS, "snapshot-request")
 
 
 class ChangedError(CorruptError):
@@ -104,7 +87,7 @@ class RemoteFile(File):
             if not self._fill_from_held(offset, buffer):
                 missing.append((offset, buffer))
         spans = _plan(missing)
-        _map_requests(self._fetch, spans)
+        _pool.map(self._fetch, spans)
         # No canary fits past the end. This also ends each pass over a file with a check of it.
         if any(span.stop + len(_CANARY) > self.size for span in spans):
             attempt(self._open_again, "read the file", self.path)

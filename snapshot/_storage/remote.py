@@ -3,59 +3,20 @@
 import errno
 import io
 import posixpath
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
 from pyarrow.fs import FileType
 
-from snapshot._storage.base import Bytes, Entry, Folder, Lock, Output, check_size, storage_error
+from snapshot._storage.base import Bytes, Entry, Folder, Lock, Output, check_size
 from snapshot._storage.ranges import CONCURRENT_READS, ChangedError, RemoteFile
 from snapshot._storage.retries import attempt, attempts
+from snapshot._storage.spool import SpooledOutput
 from snapshot._storage.stores import Store
 from snapshot.errors import StorageError, UnsupportedError
-
-
-class _SpooledOutput(Output):
-    """Collects a file on the local disk, so that its upload can be repeated, or never begun."""
-
-    def __init__(self, upload: Callable[[IO[bytes]], None], path: str) -> None:
-        self._upload = upload
-        self._path = path
-        self.size = 0
-        with self._spooling():
-            # Without a buffer, which a forked child would flush into it.
-            self._spool = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-
-    @contextmanager
-    def _spooling(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            action = "keep the file in the temporary folder (TMPDIR) until its upload"
-            raise storage_error(error, action, self._path) from error
-
-    def write(self, data: Bytes) -> None:
-        rest = memoryview(data)
-        with self._spooling():
-            while rest:
-                written = self._spool.write(rest)
-                self.size += written
-                rest = rest[written:]
-
-    def sync(self) -> None:
-        raise UnsupportedError("an object is durable only once it is whole", file=self._path)
-
-    def finish(self) -> None:
-        with self._spool:
-            self._upload(self._spool)
-
-    def abandon(self) -> None:
-        with suppress(OSError):
-            self._spool.close()
 
 
 class RemoteFolder(Folder):
@@ -72,6 +33,9 @@ class RemoteFolder(Folder):
 
     def _key_of(self, name: str) -> str:
         return posixpath.join(self._key, name) if name else self._key
+
+    def real_path(self) -> str:
+        return f"{self._store.kind}://{posixpath.normpath(self._key)}"
 
     def path_of(self, name: str) -> str:
         return posixpath.join(self.path, name) if name else self.path
@@ -109,14 +73,14 @@ class RemoteFolder(Folder):
         attempt(partial(self._store.make_folder, self._key), "create the folder", self.path)
 
     def create(self, name: str) -> Output:
-        return _SpooledOutput(partial(self._send, self._store.upload, name), self.path_of(name))
+        return SpooledOutput(partial(self._send, self._store.upload, name), self.path_of(name))
 
     def reopen(self, name: str, size: int) -> Output:
         reason = "this file was begun on a local disk, and cannot be continued in an object store"
         raise UnsupportedError(reason, file=self.path_of(name))
 
     def stage(self, name: str) -> Output:
-        return _SpooledOutput(partial(self._send, self._store.replace, name), self.path_of(name))
+        return SpooledOutput(partial(self._send, self._store.replace, name), self.path_of(name))
 
     def publish(self, name: str, data: Bytes) -> None:
         self._send(self._store.replace, name, io.BytesIO(data))
@@ -136,9 +100,9 @@ class RemoteFolder(Folder):
             if kind == FileType.Directory:
                 if self._store.children(key):  # pyarrow would remove them too
                     raise OSError(errno.ENOTEMPTY, "the folder is not empty")
-                self._store.filesystem.delete_dir(key)
+                self._store.remove_folder(key)
             elif kind != FileType.NotFound:
-                self._store.filesystem.delete_file(key)
+                self._store.remove_file(key)
 
     def lock(self, name: str, *, shared: bool = False, wait: bool = False) -> Lock:
         return Lock()

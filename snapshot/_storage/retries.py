@@ -19,10 +19,15 @@ _FIRST_PAUSE_SECONDS = 0.25
 _MAX_REASON_CHARACTERS = 400
 
 _PASSING_ERRNOS = (errno.EAGAIN, errno.EBUSY, errno.EHOSTUNREACH, errno.EIO, errno.ENETUNREACH)
-# pyarrow's S3 client tells what happened only in words.
-_PASSING_S3_FAULT = re.compile(
+# pyarrow's clients tell what happened only in words.
+_PASSING_FAULT = re.compile(
     r"AWS Error (INTERNAL_FAILURE|NETWORK_CONNECTION|REQUEST_TIMEOUT|SERVICE_UNAVAILABLE"
     r"|SLOW_DOWN|THROTTLING|UNKNOWN \(HTTP status (408|429|50[0234])\))"
+    r"|google::cloud::Status\((DEADLINE_EXCEEDED|INTERNAL|RESOURCE_EXHAUSTED|UNAVAILABLE)\b"
+    r"|Azure Error: \[\w*\] (408|429|50[0234]) "
+    # Azure's faults of the connection have no code.
+    r"|Azure Error: \[\] (Connection was closed|Error while (polling|reading|sending)"
+    r"|Fail to get a new connection|Timeout waiting)"
 )
 
 
@@ -61,6 +66,6 @@ def attempt(request: Callable[[], R], action: str, path: str) -> R:
 def _is_passing(error: Exception) -> bool:
     if isinstance(error, ConnectionError | TimeoutError):
         return True
-    return isinstance(error, OSError) and (
-        error.errno in _PASSING_ERRNOS or bool(_PASSING_S3_FAULT.search(str(error)))
-    )
+    if isinstance(error, OSError) and error.errno in _PASSING_ERRNOS:
+        return True
+    return bool(_PASSING_FAULT.search(str(error)))  # Google's throttling is no OSError

@@ -4,8 +4,11 @@ import re
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+# Before a local path, this asks for a `NolockFolder`.
+NOLOCK_PREFIX = "nolock://"
+
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/?]*)([^?]*)(.*)", re.DOTALL)
-_COLLAPSED_URL = re.compile(r"(s3|gs|gcs|abfss?|hdfs):/(?!/)")
+_COLLAPSED_URL = re.compile(r"(s3|gs|gcs|abfss?|hdfs|nolock):/(?!/)")
 _URL_IN_TEXT = re.compile(r"(?<=://)(?:[^/\s]*@)?([^?\s]*)(?:\?\S*)?")
 
 

@@ -1,7 +1,13 @@
 """Mapped local files."""
 
 import mmap
+import os
+import resource
+import sys
+from pathlib import Path
+from weakref import WeakValueDictionary
 
+import pyarrow as pa
 import pytest
 
 from snapshot._storage import locate, maps
@@ -43,3 +49,49 @@ def test_a_hint_never_reaches_outside_the_file(advised):
     file, calls = advised
     file.will_read([(-5, 10), (7, 0), (file.size + 1, 9), (2 * WINDOW, 1 << 60)])
     assert calls == [(2 * WINDOW, WINDOW, mmap.MADV_WILLNEED)]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+        os.utime(tmp_path / name, (0, 0))
+    return locate(tmp_path)
+
+
+def test_files_without_inode_numbers_share_no_map(folder, monkeypatch):
+    def unnumbered(look):
+        return lambda *place, **options: os.stat_result((look(*place, **options)[0], 0, *[1] * 8))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", unnumbered(os.stat))
+        patch.setattr(os, "fstat", unnumbered(os.fstat))
+        files = [folder.open(name, mapped=True) for name in "ab"]
+    assert [bytes(file.mapping) for file in files] == [b"a", b"b"]
+
+
+def test_a_file_that_cannot_be_mapped_is_read(folder, monkeypatch):
+    def refuse(path):
+        raise OSError("Memory mapping file failed: No such device")
+
+    monkeypatch.setattr(pa, "memory_map", refuse)
+    file = folder.open("a", mapped=True)
+    assert (file.mapping, file.read(0, 1)) == (None, b"a")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
+class TestLimits:
+    def test_maps_take_half_of_the_kernel_s_count(self, folder, monkeypatch):
+        monkeypatch.setattr(maps, "_maps", WeakValueDictionary())
+        monkeypatch.setattr(maps, "_max_map_count", lambda: 2)
+        first, second = (folder.open(name, mapped=True) for name in "ab")
+        assert (bytes(first.mapping), second.mapping, second.read(0, 1)) == (b"a", None, b"b")
+        del first
+        assert folder.open("b", mapped=True).mapping is not None
+
+    @pytest.mark.parametrize(("share_used", "is_mapped"), [(0.4, True), (0.6, False)])
+    def test_maps_leave_half_of_the_address_space(self, folder, monkeypatch, share_used, is_mapped):
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+        monkeypatch.setattr(resource, "getrlimit", lambda kind: (int(used / share_used), -1))
+        file = folder.open("a", mapped=True)
+        assert (file.mapping is not None, file.read(0, 1)) == (is_mapped, b"a")

@@ -7,6 +7,7 @@ import random
 import tempfile
 import tracemalloc
 
+import pyarrow as pa
 import pytest
 
 from snapshot._storage import ranges
@@ -80,7 +81,7 @@ def test_a_read_is_one_request(store, file):
 @pytest.mark.parametrize(("gap", "count"), [(0, 1), (MAX_GAP_BYTES, 1), (MAX_GAP_BYTES + 1, 2)])
 def test_near_ranges_share_a_request(store, file, gap, count):
     assert file.read_many([(0, 10), (10 + gap, 10)]) == [DATA[:10], DATA[10 + gap : 20 + gap]]
-    assert len(store.seen()) == count
+    assert len(store.seen("read")) == count
 
 
 def test_any_ranges_come_back_right_through_bounded_requests(store, file, monkeypatch):
@@ -112,6 +113,10 @@ def test_held_ranges_cost_nothing_more(store, file):
         OSError(errno.EHOSTUNREACH, "No route to host"),
         OSError("AWS Error SLOW_DOWN during GetObject operation: Please reduce your request rate"),
         OSError("AWS Error UNKNOWN (HTTP status 503) during GetObject operation"),
+        OSError("google::cloud::Status(UNAVAILABLE: Retry policy exhausted in Read(): reset)"),
+        pa.ArrowCapacityError("google::cloud::Status(RESOURCE_EXHAUSTED: too many requests)"),
+        OSError("DownloadTo failed. Azure Error: [ServerBusy] 503 The server is busy."),
+        OSError("DownloadTo failed. Azure Error: [] Timeout waiting for socket to read."),
     ],
 )
 def test_passing_faults_are_retried_within_a_bound(store, file, pauses, fault):
@@ -131,6 +136,8 @@ def test_passing_faults_are_retried_within_a_bound(store, file, pauses, fault):
         PermissionError(errno.EACCES, "Permission denied"),
         OSError("AWS Error ACCESS_DENIED during GetObject operation"),
         OSError("AWS Error UNKNOWN (HTTP status 400) during GetObject operation"),
+        OSError("google::cloud::Status(PERMISSION_DENIED: Permanent error)"),
+        OSError("DownloadTo failed. Azure Error: [AuthorizationFailure] 403 Not authorized."),
         RuntimeError("a client's own error"),
     ],
 )

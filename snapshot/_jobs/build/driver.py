@@ -170,7 +170,7 @@ def _schema_bytes(schema: Any) -> list[bytes]:
 
 def _work_dir(location: Location, target: Folder) -> Folder:
     work_dir = locate(location)
-    if f"{work_dir.path}/".startswith(f"{target.path}/"):
+    if target.contains(work_dir):
         raise ValueError("work_dir must be outside the snapshot's folder")
     return work_dir
 

@@ -3,6 +3,7 @@
 PYTHON ?= python3
 DEV := .venvs/dev
 PYTEST := -m pytest -q
+QUICK_TESTS := $(PYTEST) --numprocesses auto --dist worksteal
 
 # Many tests and timings start interpreters, which should not compile the package each time.
 unexport PYTHONDONTWRITEBYTECODE
@@ -15,14 +16,17 @@ fuzz_packages := atheris
 bench_packages := tensorflow-cpu pylance vortex-data array-record matplotlib
 
 .PHONY: demo test lint format proto check-proto test-install test-large test-tensorflow \
-	test-frameworks test-ray test-store test-release fuzz bench
+	test-frameworks test-ray test-store test-release test-oldest test-newest fuzz bench
 .PRECIOUS: .venvs/%/ready
 
 demo: $(DEV)/ready
 	$(DEV)/bin/python examples/digits.py
 
 test: $(DEV)/ready
-	$(DEV)/bin/python $(PYTEST) --numprocesses auto --dist worksteal
+	$(DEV)/bin/python $(QUICK_TESTS)
+
+test-oldest test-newest: test-%: .venvs/%/ready
+	.venvs/$*/bin/python $(QUICK_TESTS)
 
 lint: $(DEV)/ready
 	$(DEV)/bin/ruff check .
@@ -75,6 +79,20 @@ check-proto: .venvs/protoc/ready
 .venvs/%/ready: pyproject.toml Makefile
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable '.[dev]' $($*_packages)
+	touch $@
+
+# The lowest version that we allow of each dependency. Those have wheels for Python 3.11.
+.venvs/oldest/ready: pyproject.toml Makefile tests/floors.py
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m tests.floors > $(@D)/floors.txt
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/floors.txt --editable '.[dev]'
+	touch $@
+
+# The newest Python that conda-forge has, and the newest of each dependency.
+.venvs/newest/ready: pyproject.toml Makefile
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge python pip
+	$(@D)/bin/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
 # This generator's code runs on every protobuf from 4.25 on. It needs Python 3.11 or 3.12.

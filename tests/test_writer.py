@@ -35,8 +35,11 @@ class OnlyArray:
 
 
 class OnlyDLPack:
-    __dlpack__ = CUBE.__dlpack__
-    __dlpack_device__ = CUBE.__dlpack_device__
+    def __dlpack__(self, **options):
+        return CUBE.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return CUBE.__dlpack_device__()
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from snapshot._model.python.decode import to_values
 from snapshot._model.python.intake import Intake
 from snapshot._model.types import Field, Node, Struct, Unknown
 from snapshot._model.types.mismatch import Mismatch, within
+from snapshot.errors import UnsupportedError
 
 _PYARROW_REFUSALS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
@@ -52,7 +53,11 @@ def _to_series(name: str, node: Node, pieces: Iterable[Column]) -> Any:
     column = pa.chunked_array(chunks)
     if pa.types.is_dictionary(column.type):  # the chunks' dictionaries become one
         column = column.cast(pa.dictionary(pa.int32(), column.type.value_type, column.type.ordered))
-    return column.to_pandas(types_mapper=_masked_dtype if node.nullable else None).rename(None)
+    try:
+        series = column.to_pandas(types_mapper=_masked_dtype if node.nullable else None)
+    except KeyError as error:  # how pandas 2 refuses a time zone
+        raise UnsupportedError(f"pandas cannot hold the data: {error!r}") from error
+    return series.rename(None)
 
 
 def _is_ordinary(node: Node) -> bool:

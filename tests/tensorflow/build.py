@@ -7,6 +7,7 @@ import zlib
 import google_crc32c
 import numpy as np
 import pyarrow as pa
+from google.protobuf.json_format import ParseDict
 
 from snapshot._proto.snapshot_pb2 import SnapshotMetadataRecord
 from snapshot._proto.struct_pb2 import StructuredValue
@@ -53,7 +54,9 @@ def make_folder(path, shards, codes=(DT_INT64,), spec=None, **fields):
     record = SnapshotMetadataRecord(dtype=codes, **fields)
     (path / "snapshot.metadata").write_bytes(record.SerializeToString())
     if spec:
-        (path / "dataset_spec.pb").write_bytes(StructuredValue(**spec).SerializeToString())
+        (path / "dataset_spec.pb").write_bytes(
+            ParseDict(spec, StructuredValue()).SerializeToString()
+        )
     for number, content in shards.items() if isinstance(shards, dict) else enumerate(shards):
         (path / "7" / f"{number:08d}.shard").mkdir()
         (path / "7" / f"{number:08d}.shard" / "00000000.snapshot").write_bytes(content)

@@ -7,7 +7,7 @@ from snapshot._model.columns.check import check_column
 from snapshot._model.python.decode import to_values
 from snapshot._model.types.schema import root_of
 from snapshot._progress import ignore_progress
-from snapshot._proto.example_pb2 import SequenceExample
+from snapshot._proto.example_pb2 import Feature, SequenceExample
 from snapshot._storage import locate
 from tests.support import assert_same
 from tests.tensorflow.build import COMPRESS, frame, integers
@@ -23,7 +23,8 @@ def feature(values):
 
 
 def example(lists=None, **context):
-    message = SequenceExample(context={"feature": {k: feature(v) for k, v in context.items()}})
+    features = {name: Feature(**feature(values)) for name, values in context.items()}
+    message = SequenceExample(context={"feature": features})
     for name, steps in (lists or {}).items():
         message.feature_lists.feature_list[name].MergeFrom(
             type(message.feature_lists.feature_list[name])(feature=map(feature, steps))

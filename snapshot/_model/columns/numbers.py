@@ -1,6 +1,7 @@
 """Changing the dtype of an array without silently changing its values."""
 
 import warnings
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -39,15 +40,32 @@ def convert(values: Array, source: DType, target: DType, *, rounding: bool = Fal
         for start in range(0, len(flat), _CHUNK_ITEMS):
             chunk = _widen(flat[start : start + _CHUNK_ITEMS], source)
             converted = result[start : start + _CHUNK_ITEMS]
-            converted[:] = chunk.astype(target.numpy)
+            try:
+                converted[:] = chunk.astype(target.numpy)
+            except OverflowError:  # for times, from numpy 2.5 on; until then they wrap
+                raise _misfit(values, start + _first_overflow(chunk, target), target) from None
             if target.is_builtin and _always_fits(chunk.dtype, target.numpy):
                 continue
             fits = _fits(chunk, _widen(converted, target), target, rounding)
             if not fits.all():
-                item = start + int(fits.argmin())
-                row = item // (len(flat) // len(values)) if values.ndim else None
-                raise Mismatch(f"{target.name} cannot hold {quote(flat[item].item())}", row)
+                raise _misfit(values, start + int(fits.argmin()), target)
     return result.reshape(values.shape)
+
+
+def _misfit(values: Array, item: int, target: DType) -> Mismatch:
+    row = item // (values.size // len(values)) if values.ndim else None
+    return Mismatch(f"{target.name} cannot hold {quote(values.item(item))}", row)
+
+
+def _first_overflow(values: Array, target: DType) -> int:
+    def overflows_by(last: int) -> bool:
+        try:
+            values[: last + 1].astype(target.numpy)
+        except OverflowError:
+            return True
+        return False
+
+    return bisect_left(range(len(values)), True, key=overflows_by)
 
 
 def _check_time_of_day(values: Array, target: DType) -> None:

@@ -1,5 +1,6 @@
 """Attrs survive a copy, and a disagreement warns."""
 
+import pandas as pd
 import pytest
 
 import snapshot
@@ -42,6 +43,16 @@ def by_append(path, snap):
 def test_a_copy_keeps_them(tmp_path, source, copy):
     copy(tmp_path / "copy", source().select("label"))
     assert snapshot.open(tmp_path / "copy").attrs == NAMES
+
+
+@pytest.mark.parametrize(
+    "copy", [snapshot.write, by_batch, lambda path, frame: snapshot.write(path, [frame, frame])]
+)
+def test_those_of_a_data_frame_are_kept(tmp_path, copy):
+    frame = pd.DataFrame({"label": [0, 1]})
+    frame.attrs = {"names": ["cat", "dog"]}
+    copy(tmp_path, frame)
+    assert snapshot.open(tmp_path).attrs == frame.attrs
 
 
 def test_a_cache_keeps_them(tmp_path, source):

@@ -45,8 +45,14 @@ def _iterates_over_names(data: Any) -> bool:
 
 
 def attrs_of(data: Any) -> dict[str, Any] | None:
-    """The attrs that come with the data; None if it has no place for any."""
-    return data.attrs if isinstance(data, Snapshot) else None
+    """The attrs that come with the data. None unless it is a snapshot, or a table with some."""
+    if isinstance(data, Snapshot):
+        return data.attrs
+    if not is_tabular(data):
+        return None
+    from snapshot import _arrow
+
+    return _arrow.attrs_of(data) or None
 
 
 def is_in_memory(data: Any) -> bool:

@@ -2,18 +2,22 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from snapshot._formats.base import StoredSnapshot
+from snapshot._formats import picking
+from snapshot._formats.base import Metadata, StoredSnapshot
+from snapshot._formats.statistics import Statistics
 from snapshot._model.columns import Column, layout, size_bytes
 from snapshot._model.columns.collect import collect
-from snapshot._model.columns.selection import Selection, project, select
+from snapshot._model.columns.lengths import lengths_of
+from snapshot._model.columns.selection import Selection, map_field, project, select
 from snapshot._model.python.decode import to_columns, to_values
 from snapshot._model.types import Node
 from snapshot._model.types.dtypes import Array
@@ -57,16 +61,28 @@ class Source(ABC):
     """
 
     root: Node
+    attrs: dict[str, Any]
+    metadata: Metadata
     threads: int
     # Whether skipping records saves the work of reading them.
     can_seek: bool = False
     # As for `Folder`.
     concurrent_reads: int = 1
+    # Whether these are the stored snapshot's records, all of them and in its order.
+    is_whole: bool = True
+    # Whether a function makes the records, so that one field costs as much as all of them.
+    is_computed: bool = False
+    # How many times larger casts may have made a record than `mean_record_bytes` says.
+    growth: int = 1
 
     @property
     @abstractmethod
     def stored(self) -> StoredSnapshot:
-        """The snapshot that the records come from."""
+        """The snapshot that the records come from; the first, if there are several."""
+
+    @property
+    def all_stored(self) -> Sequence[StoredSnapshot]:
+        return (self.stored,)
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -90,6 +106,21 @@ class Source(ABC):
             return layout.empty(project(self.root, selection))
         return collect(self.scan(start, stop, selection), stop - start)
 
+    def scan_at(self, indices: Array, selection: Selection = None) -> Iterator[Column]:
+        """What `take` returns, but in pieces as from `scan`."""
+        record_bytes = max(self.mean_record_bytes(), 1)
+        selected_bytes = layout.fixed_bytes(project(self.root, selection)) or record_bytes
+        scan = partial(self.scan, selection=selection)
+        take = partial(self.take, selection=selection)
+        # A `take` from a store has many requests in flight, but only on the caller's thread.
+        threads = self.threads if self.can_seek and self.concurrent_reads == 1 else 0
+        skipped_bytes = selected_bytes if self.can_seek else 1
+        for run, is_dense in picking.split_by_density(indices, skipped_bytes):
+            if is_dense:
+                yield from picking.sift(scan, run)
+            else:
+                yield from picking.take_in_pieces(take, run, selected_bytes, threads)
+
     def record_reader(self, selection: Selection = None) -> Callable[[int], Any]:
         """A function from an index to its record."""
         node = project(self.root, selection)
@@ -104,6 +135,28 @@ class Source(ABC):
             value = np.frombuffer(value.encode() if isinstance(value, str) else value, np.uint8)
         return None if value is None else FlatTensor.of(value)
 
+    def lengths(self, path: Path) -> Array:
+        """The length of every record's value at `path`, as int64. The field `has_lengths`.
+
+        - A tensor, be it dense, ragged or sparse, has the size of its first axis. Where the rank
+          varies, a value without axes has 0.
+        - A list has its number of items.
+        - A scalar of text or bytes has its number of bytes, in UTF-8 for text.
+        - A null has 0, and so has a field within a dict or tuple that is null.
+        """
+        selection = select([path])
+        node = project(self.root, selection)
+        pieces = chain([layout.empty(node)], self.scan(0, None, selection))
+        return np.concatenate([map_field(lengths_of, node, piece, path) for piece in pieces])
+
+    def statistics(self, paths: Sequence[Path]) -> Statistics | None:
+        """What is known of these scalar fields without reading them. None if nothing is."""
+        return None
+
+    def indices(self) -> Array:
+        """Where the records are in the source that the last subset was taken from."""
+        return np.arange(len(self))
+
     def typed_pieces(self) -> Iterator[tuple[Node, Column]]:
         """Every record, as columns with their type. The first is empty, so there is always one."""
         return ((self.root, piece) for piece in chain([layout.empty(self.root)], self.scan()))
@@ -114,7 +167,7 @@ class Source(ABC):
         return size_bytes(sample) // max(len(sample), 1)
 
     def stored_path(self, path: Path) -> Path:
-        """Where a field is in the stored snapshot."""
+        """Where a field is in the stored snapshot, unless the source `is_computed`."""
         return path
 
     def to_columns(self, column: Column) -> Any:

@@ -1,11 +1,11 @@
 """Joining pieces of a column as they arrive, so that the whole is never held twice."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from snapshot._model.columns import Column, Group, Lists
+from snapshot._model.columns import Column, Group, Lists, concat, size_bytes
 from snapshot._model.types.dtypes import Array, as_bytes
 
 
@@ -20,6 +20,20 @@ def collect(pieces: Iterable[Column], length: int) -> Column:
         whole.add(piece)
     column: Column = whole.finish()
     return column
+
+
+def coalesce(pieces: Iterable[Column], min_bytes: int) -> Iterator[Column]:
+    """The same rows, with small pieces joined until they have `min_bytes`."""
+    held: list[Column] = []
+    held_bytes = 0
+    for piece in pieces:
+        held.append(piece)
+        held_bytes += size_bytes(piece)
+        if held_bytes >= min_bytes:
+            yield concat(held)
+            held, held_bytes = [], 0
+    if held:
+        yield concat(held)
 
 
 def _collector(like: Column, length: int | None) -> Any:

@@ -102,6 +102,16 @@ def wrong_shape(field: Field, shape: tuple[int | None, ...], row: int | None = N
     return Mismatch(f"expected {describe(with_nullable(field, False))}, got shape {shape}", row)
 
 
+def fixed_bytes(node: Node) -> int | None:
+    """The size of each value, if the type fixes it. A null counts as a value."""
+    if isinstance(node, Struct):
+        sizes = list(map(fixed_bytes, node.children))
+        return None if None in sizes else sum(filter(None, sizes))
+    if isinstance(node, Field) and form_of(node) is Form.STACKED:
+        return math.prod(node.fixed_shape or ()) * node.item.numpy.itemsize
+    return None
+
+
 def with_nulls(valid: Array, values: Column) -> Lists:
     """A nullable column, from whether each row has a value and those values alone."""
     return Lists(offsets_of(valid), values)

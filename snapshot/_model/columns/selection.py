@@ -1,11 +1,14 @@
 """Naming fields, and cutting a type or a column down to some of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from snapshot._model.columns import Group, Lists
 from snapshot._model.types import Node, Struct
+from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Key, Path, describe_path
 from snapshot._text import quote
 
@@ -35,12 +38,15 @@ def node_at(root: Node, path: Path) -> Node:
     return node
 
 
-def replace_at(root: Node, path: Path, node: Node) -> Node:
-    if not path:
-        return node
+def replace_nodes(root: Node, nodes: Mapping[Path, Node]) -> Node:
+    """`root`, with these nodes at their paths."""
+    if () in nodes or not nodes:
+        return nodes.get((), root)
     assert isinstance(root, Struct)
-    members = root.members | {path[0]: replace_at(root.members[path[0]], path[1:], node)}
-    return replace(root, children=tuple(members.values()))
+    below: dict[Key, dict[Path, Node]] = {key: {} for key in root.members}
+    for path, node in nodes.items():
+        below[path[0]][path[1:]] = node
+    return replace(root, children=tuple(map(replace_nodes, root.children, below.values())))
 
 
 def select(paths: Iterable[Path]) -> Selection:
@@ -54,12 +60,33 @@ def select(paths: Iterable[Path]) -> Selection:
     return tuple((key, select(below[key])) for key in keys)
 
 
-def path_in_source(selection: Selection, path: Path) -> Path:
-    """The path before `selection` was applied, which renumbers the members of tuples."""
-    if selection is None or not path:
-        return path
-    key = selection[path[0]][0] if isinstance(path[0], int) else path[0]
-    return (key, *path_in_source(dict(selection)[key], path[1:]))
+def paths_in_source(selection: Selection) -> Callable[[Path], Path]:
+    """A function from a path to what it was before `selection`, which renumbers tuples."""
+    if selection is None:
+        return lambda path: path
+    members = {
+        position if isinstance(key, int) else key: (key, paths_in_source(inner))
+        for position, (key, inner) in enumerate(selection)
+    }
+
+    def translate(path: Path) -> Path:
+        if not path:
+            return path
+        key, translate_rest = members[path[0]]
+        return (key, *translate_rest(path[1:]))
+
+    return translate
+
+
+def complement(node: Node, selection: Selection, path: Path = ()) -> list[Path]:
+    """The paths of all that a selection leaves out."""
+    if selection is None or not isinstance(node, Struct):
+        return []
+    selected, paths = dict(selection), []
+    for key, member in node.members.items():
+        inner = (*path, key)
+        paths += complement(member, selected[key], inner) if key in selected else [inner]
+    return paths
 
 
 def compose(first: Selection, second: Selection) -> Selection:
@@ -87,3 +114,20 @@ def project_column(node: Node, column: Any, selection: Selection) -> Any:
     children = dict(zip(node.members, group.children, strict=True))
     kept = Group(tuple(project_column(node.members[k], children[k], s) for k, s in selection))
     return Lists(column.offsets, kept) if node.nullable else kept
+
+
+def map_field(function: Callable[[Any, Any], Array], node: Node, column: Any, path: Path) -> Array:
+    """A number for each row of a column that holds only the field at `path`, and 0 for a null.
+
+    `function` makes them from the field's type and its values, without the nulls.
+    """
+    values = column.items if node.nullable else column
+    if path and isinstance(node, Struct):
+        numbers = map_field(function, node.children[0], values.children[0], path[1:])
+    else:
+        numbers = function(node, values)
+    if len(numbers) == len(column):
+        return numbers
+    spread = np.zeros(len(column), numbers.dtype)
+    spread[np.diff(column.offsets) > 0] = numbers
+    return spread

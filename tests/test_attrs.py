@@ -55,6 +55,14 @@ def test_those_of_a_data_frame_are_kept(tmp_path, copy):
     assert snapshot.open(tmp_path).attrs == frame.attrs
 
 
+def test_given_attrs_silence_the_warning_about_a_frames(tmp_path):
+    frame = pd.DataFrame({"label": [0]})
+    frame.attrs = {"hook": print}
+    with pytest.warns(match="pass attrs="):
+        snapshot.write(tmp_path / "warned", frame)
+    assert snapshot.write(tmp_path / "quiet", frame, attrs={}) == 1
+
+
 def test_a_cache_keeps_them(tmp_path, source):
     assert snapshot.cache(tmp_path / "cache", source, key="k").attrs == NAMES
 

@@ -34,6 +34,8 @@ class Sink(ABC):
     checkpoint_seconds: float | None = None
     # The `resume=` with which a new writer continues the job; False if none can.
     resumed_by: bool | str = False
+    # Whether the attrs of the records' sources are of any use to it.
+    inherits_attrs: bool = False
 
     def check(self, node: Node) -> None:  # noqa: B027
         """Raise if the format cannot hold this type, before anything of that type is written."""

@@ -56,7 +56,7 @@ class JobWriter(Writer):
 
     def inherit_attrs(self, attrs: dict[str, Any] | None) -> None:
         """Take over the attrs of a source of the records, unless `attrs=` was given."""
-        if attrs is not None and not self.is_done:
+        if attrs is not None and self._sink.inherits_attrs:
             self._sink.inherit_attrs(attrs)
 
     def write_columns(self, batches: Iterable[tuple[Node, Column]], *, stays: bool) -> None:
@@ -76,7 +76,7 @@ class JobWriter(Writer):
         """Add anything that `write` accepts, skipping the resumed records."""
         if self.is_done:
             return
-        self.inherit_attrs(feeds.attrs_of(records))
+        self._inherit_attrs_of(records)
         with schema_errors(0):
             if isinstance(records, Snapshot):
                 self.write_columns(source_of(records).typed_pieces(), stays=True)
@@ -100,7 +100,7 @@ class JobWriter(Writer):
             del record  # or it would outlive the making of the next
 
     def _read_table(self, table: Any) -> Iterator[tuple[Node, Column]]:
-        self.inherit_attrs(feeds.attrs_of(table))
+        self._inherit_attrs_of(table)
         return feeds.arrow_columns(table)
 
     def _check_skipped(self, left_over: int) -> None:

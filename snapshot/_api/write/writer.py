@@ -133,8 +133,7 @@ class Writer:
                 else:
                     batches = [self._batcher.read_columns(columns)]
             self._batcher.add_columns(batches)
-            if (attrs := feeds.attrs_of(columns)) is not None:
-                self._sink.inherit_attrs(attrs)
+            self._inherit_attrs_of(columns)
 
     def checkpoint(self) -> None:
         """Make everything written so far survive a kill or a power cut."""
@@ -180,6 +179,10 @@ class Writer:
             self.abort()
         elif self._is_open:
             self.finalize()
+
+    def _inherit_attrs_of(self, data: Any) -> None:
+        if self._sink.inherits_attrs and (attrs := feeds.attrs_of(data)) is not None:
+            self._sink.inherit_attrs(attrs)
 
     def _close(self) -> None:
         self._is_open, self._attention_due = False, 0.0

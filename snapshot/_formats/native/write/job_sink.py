@@ -81,6 +81,7 @@ class JobSink(Sink):
         lineage = lineage_after(folder, base, options.mode)
         appended_to = base.attrs if base is not None and options.mode == "append" else {}
         self._attrs = JobAttrs(options.attrs, appended_to)
+        self.inherits_attrs = options.attrs is None
         if options.mode == "overwrite":
             self._watch = ReadWatch(folder)
             self._held.callback(self._watch.stop)

@@ -92,6 +92,7 @@ class PartSink(Sink):
     """One attempt at a part, in a run's folder that exists. If it fails, it leaves nothing."""
 
     part: Part  # once finalized
+    inherits_attrs = True
 
     def __init__(self, folder: Folder, run: str, index: int, options: SinkOptions) -> None:
         self._run = folder.child(run)

@@ -4,7 +4,6 @@ Records reach a writer through any code of the caller's, so their origin cannot 
 readers report what they read, and a writer watches for reads of its own folder.
 """
 
-import os.path
 import threading
 import weakref
 from collections.abc import Collection
@@ -43,7 +42,7 @@ class ReadWatch:
 
     def note(self, folder: Folder, manifest: Manifest) -> None:
         if folder.path not in self._is_watched:
-            self._is_watched[folder.path] = _is_same_place(folder, self._folder)
+            self._is_watched[folder.path] = folder.is_same(self._folder)
         if self._is_watched[folder.path]:
             is_here = threading.get_ident() == self._thread
             (self._read_here if is_here else self._read_elsewhere).add(_version_of(manifest))
@@ -76,7 +75,3 @@ def _version_of(manifest: Manifest) -> str:
     if manifest.finalized:
         return f"{manifest.run_id}/{lineage.generation}"
     return f"{lineage.parent_run_id}/{lineage.generation - 1}"
-
-
-def _is_same_place(left: Folder, right: Folder) -> bool:
-    return os.path.realpath(left.path) == os.path.realpath(right.path)

@@ -58,7 +58,7 @@ def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
             kept |= json.loads(json.dumps({key: value}, default=_from_numpy))
         except (TypeError, ValueError, RecursionError):
             reason = f"leaving out {quote(key)} of the frame's attrs, which JSON cannot hold"
-            warnings.warn(f"{reason}; to choose the attrs yourself, pass attrs=", stacklevel=2)
+            warnings.warn(f"{reason}; to keep it, make it a string", stacklevel=2)
     return kept
 
 

@@ -28,7 +28,7 @@ def _delimiter(context: click.Context, option: click.Parameter, text: str | None
 
 
 @click.command()
-@click.argument("source")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.argument("target")
 @click.option(
     "--format",
@@ -74,23 +74,31 @@ def _delimiter(context: click.Context, option: click.Parameter, text: str | None
     callback=_names,
     help="CSV: what marks a missing value, in place of NA, null and the like.",
 )
+@click.option(
+    "--keep-empty-rows/--no-keep-empty-rows",
+    default=None,
+    help="CSV: whether empty rows are records of nulls.",
+)
 @json_option
 def convert(
-    source: str, target: str, columns: tuple[str, ...], as_json: bool, **options: Any
+    sources: tuple[str, ...], target: str, columns: tuple[str, ...], as_json: bool, **options: Any
 ) -> None:
     """Convert to, from and between snapshots.
 
     SOURCE is a snapshot, native or TensorFlow's; or a file, folder or quoted pattern of Parquet,
-    Arrow IPC, TFRecord, .npy, .npz, JSON Lines or CSV. TARGET is a snapshot unless it ends in
-    .parquet, .arrow or .jsonl. It appears whole or not at all.
+    Arrow IPC, TFRecord, .npy, .npz, JSON Lines or CSV. Several files are read in the order given.
+    TARGET is a snapshot unless it ends in .parquet, .arrow or .jsonl. It appears whole or not at
+    all.
 
     \b
     Examples:
       snapshot convert clicks.csv clicks
       snapshot convert clicks clicks.parquet --columns user,time
       snapshot convert 'records/train-*.tfrecord' train
+      snapshot convert part-9.parquet part-10.parquet parts
       snapshot convert train for_tf --format tensorflow
     """
+    source = sources[0] if len(sources) == 1 else list(sources)
     with ExitStack() as stack:
         origin, names = _pick(source, columns, options, stack)
         progress = stack.enter_context(progress_bar("Converting"))
@@ -102,10 +110,10 @@ def convert(
 
 
 def _pick(
-    source: str, columns: tuple[str, ...], options: dict[str, Any], stack: ExitStack
-) -> tuple[str | snapshot.Snapshot, list[str] | None]:
+    source: str | list[str], columns: tuple[str, ...], options: dict[str, Any], stack: ExitStack
+) -> tuple[str | list[str] | snapshot.Snapshot, list[str] | None]:
     """A snapshot's fields are named as in the other commands, which takes its schema."""
-    if not (columns and detect(locate(source))):
+    if not (columns and isinstance(source, str) and detect(locate(source))):
         return source, split_names(*columns) if columns else None
     reading = {name: options.pop(name) for name in ("drop_position", "cycle_length")}
     return select_columns(stack.enter_context(snapshot.open(source, **reading)), columns), None

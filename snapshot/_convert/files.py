@@ -40,7 +40,8 @@ class InputFile:
         if mapped and (mapping := self.folder.open(self.name, mapped=True).mapping) is not None:
             return pa.BufferReader(pa.py_buffer(mapping))
         filesystem, path = self.folder.child(self.name).to_arrow()
-        return filesystem.open_input_file(path)
+        # As bytes, since pyarrow refuses a str for a local name that is not UTF-8.
+        return filesystem.open_input_file(path.encode(errors="surrogateescape"))
 
     @contextmanager
     def reading(self, kind: str) -> Iterator[None]:

@@ -1,13 +1,13 @@
 """`snapshot.convert`: from the caller's arguments to a source, a target, and one stream between."""
 
-import re
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Unpack
 
-from snapshot._api.options import JobOptions, TensorFlowOptions
+from snapshot._api.options import JobOptions, TensorFlowOptions, plain_attrs
 from snapshot._api.read.snapshot import Snapshot
 from snapshot._api.schemas import schema_bounds
-from snapshot._convert.discovery import Kind, kind_by_name
+from snapshot._convert.discovery.kinds import Kind, kind_by_name, names_other_format
 from snapshot._convert.flows import as_flow, conformed
 from snapshot._convert.sources import CSV_OPTIONS, SNAPSHOT_OPTIONS, Request, open_source
 from snapshot._convert.writers import FILE_FORMATS, FORMATS
@@ -23,9 +23,10 @@ from snapshot._threads import resolve_threads
 from snapshot.errors import LimitError, SchemaError
 
 _FORMAT_OF_KIND = {None: NATIVE, Kind.PARQUET: "parquet", Kind.ARROW: "arrow", Kind.JSON: "jsonl"}
-# Whoever asks for one of these, or for standard output, does not expect a snapshot's folder.
-_NO_FOLDER = re.compile(r"-|.*\.(gz|zst|bz2|xz|lz4|zip|tar|txt|xlsx|orc|avro|h5|hdf5|pkl)", re.I)
+_FORMATS_WITH_ATTRS = (NATIVE, "parquet", "arrow")
 _FILE_OPTIONS = ("mode", "compression")
+_STANDARD_OUTPUT = "-"
+_PATH_TYPES = (str, bytes, os.PathLike, Folder)
 
 
 class ConvertOptions(JobOptions, TensorFlowOptions, total=False):
@@ -39,10 +40,11 @@ class ConvertOptions(JobOptions, TensorFlowOptions, total=False):
     decimal: str | None
     date_format: str | None
     null_values: Sequence[str] | None
+    keep_empty_rows: bool | None
 
 
 def convert(
-    source: Location | Snapshot,
+    source: Location | Sequence[Location] | Snapshot,
     target: Location,
     *,
     format: str | None = None,
@@ -57,8 +59,8 @@ def convert(
     The target appears whole or not at all, and replaces another only with `mode="overwrite"`.
 
     Args:
-        source: A snapshot, open or by its path; or a file, folder or pattern of Parquet, Arrow
-            IPC, TFRecord, `.npy`, `.npz`, JSON Lines or CSV.
+        source: A snapshot, open or by its path; or a file, folder, pattern or list of files of
+            Parquet, Arrow IPC, TFRecord, `.npy`, `.npz`, JSON Lines or CSV.
         target: The path or URL to write.
         format: "snapshot", "tensorflow", "parquet", "arrow" or "jsonl". By default the target's
             extension decides, and without a known one it is "snapshot".
@@ -68,15 +70,19 @@ def convert(
         progress: Called with the work done so far and the total, if that is known.
         **options: Those of `Writer`, such as `schema`, `compression` and `mode`. For a TensorFlow
             source, `drop_position` and `cycle_length`. For text, `encoding` and `text_columns`,
-            and for CSV also `delimiter`, `header_line`, `quoting`, `decimal`, `date_format` and
-            `null_values`.
+            and for CSV also `delimiter`, `header_line`, `quoting`, `decimal`, `date_format`,
+            `null_values` and `keep_empty_rows`.
     """
-    origin = source if isinstance(source, Snapshot) else locate(source, filesystem)
-    place = locate(target, filesystem)
+    origin = _origin(source, filesystem)
+    place = _place("target", target, filesystem)
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress is a function of two numbers, not {quote(progress)}")
     format = _target_format(format, place)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     schema = given.pop("schema", None)
     bounds = schema_bounds(schema)
+    has_attrs = format in _FORMATS_WITH_ATTRS
+    attrs = plain_attrs(given.pop("attrs")) if has_attrs and "attrs" in given else None
     reading = _take(given, (*SNAPSHOT_OPTIONS, *CSV_OPTIONS))
     writing = _take(
         given, _FILE_OPTIONS if format in FILE_FORMATS else JobOptions.__optional_keys__
@@ -85,21 +91,57 @@ def convert(
         raise TypeError(f"{next(iter(given))} is not an option for converting to {format}")
     root = None if bounds is None else bounds[1]
     threads = resolve_threads(threads)
-    request = Request(_paths(columns), root, reading, threads, progress or ignore_progress)
+    request = Request(
+        _paths(columns),
+        root,
+        reading,
+        threads,
+        progress or ignore_progress,
+        wants_attrs=has_attrs and attrs is None,
+    )
     try:
         with open_source(origin, place, request) as opened:
             if opened.has_used_schema:
                 schema = root = None
             if format in FILE_FORMATS:
-                file, stream = FileTarget(place, format, **writing), opened.read()
-                return file.write(stream if root is None else conformed(as_flow(stream), root))
-            inherited = inherited_options(opened.snapshot, format, writing.get("mode", "create"))
-            writing = inherited | writing | {"format": format, "schema": schema, "threads": threads}
+                file, contents = FileTarget(place, format, **writing), opened.read()
+                stream = (
+                    contents.stream if root is None else conformed(as_flow(contents.stream), root)
+                )
+                return file.write(stream, attrs or contents.attrs or {})
+            inherited = inherited_options(opened.snapshot, writing.get("mode", "create"))
+            settled = {"format": format, "schema": schema, "attrs": attrs, "threads": threads}
+            writing = inherited | settled | writing
             return write_snapshot(opened.read, place, **writing)
     except (SchemaError, LimitError) as error:
         if error.file is None and isinstance(origin, Folder):
             error.file = origin.path
         raise
+
+
+def _origin(source: Any, filesystem: Any) -> Folder | list[Folder] | Snapshot:
+    if isinstance(source, Snapshot):
+        return source
+    if isinstance(source, list | tuple):
+        if not source:
+            raise ValueError("source is an empty list; it must name at least one file")
+        return [_place("each file of source", file, filesystem) for file in source]
+    if not isinstance(source, _PATH_TYPES):
+        raise TypeError(
+            f"source is a path, a list of paths or a Snapshot, not {type(source).__name__}; "
+            "to store records or a table, use snapshot.write"
+        )
+    return _place("source", source, filesystem)
+
+
+def _place(name: str, path: Any, filesystem: Any) -> Folder:
+    if not isinstance(path, _PATH_TYPES):
+        raise TypeError(f"{name} is a path, not {type(path).__name__}")
+    if isinstance(path, bytes):
+        path = os.fsdecode(path)
+    if path == "":
+        raise ValueError(f"{name} is an empty path; the current folder is '.'")
+    return locate(path, filesystem)
 
 
 def _take(options: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
@@ -115,7 +157,8 @@ def _target_format(format: str | None, place: Folder) -> str:
     kind = kind_by_name(name)
     if (
         kind not in _FORMAT_OF_KIND
-        or (kind is None and _NO_FOLDER.fullmatch(name))
+        or name == _STANDARD_OUTPUT
+        or names_other_format(name)
         or name.lower().endswith(".json")
     ):
         raise ValueError(
@@ -128,7 +171,7 @@ def _target_format(format: str | None, place: Folder) -> str:
 def _paths(columns: Sequence[Key | Path] | None) -> list[Path] | None:
     if columns is None:
         return None
-    if isinstance(columns, str):
+    if isinstance(columns, str | bytes) or not isinstance(columns, Iterable):
         raise TypeError(f"columns is a list of names, such as [{quote(columns)}]")
     paths = list(map(as_path, columns))
     if not paths or () in paths:

@@ -8,7 +8,8 @@ from typing import Any
 
 from snapshot._api.read.snapshot import Snapshot, source_of
 from snapshot._api.read.snapshot import open as open_snapshot
-from snapshot._convert.discovery import Kind, find_files
+from snapshot._convert.discovery import find_files
+from snapshot._convert.discovery.kinds import Kind
 from snapshot._convert.files import InputFile
 from snapshot._convert.flows import Batch, Flow, as_flow, rounded, selected
 from snapshot._convert.readers.arrays import read_arrays
@@ -19,6 +20,7 @@ from snapshot._convert.text.csv_table import read_csv
 from snapshot._convert.text.json_table import read_json
 from snapshot._convert.text.options import TextOptions
 from snapshot._formats import TENSORFLOW, detect
+from snapshot._formats.attrs import JobAttrs
 from snapshot._formats.tensorflow import has_field_names, read_examples
 from snapshot._model.types import Field, Node, Struct
 from snapshot._model.types.mismatch import Path
@@ -39,6 +41,7 @@ class Request:
     options: dict[str, Any]
     threads: int
     progress: Progress
+    wants_attrs: bool
 
     def check_options(self, known: Sequence[str], kind: str) -> None:
         if stray := [name for name in self.options if name not in known]:
@@ -46,20 +49,28 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Contents:
+    stream: Table | Flow
+    attrs: dict[str, Any] | None  # None if the source has none, or they are not wanted
+
+
+@dataclass(frozen=True)
 class Opened:
     # Called once the target is known to be free, since it may take a pass over the source.
-    read: Callable[[], Table | Flow]
+    read: Callable[[], Contents]
     snapshot: Snapshot | None = None
     # Whether the schema went into reading the source, and so need not describe the target.
     has_used_schema: bool = False
 
 
 @contextmanager
-def open_source(source: Folder | Snapshot, target: Folder, request: Request) -> Iterator[Opened]:
+def open_source(
+    source: Folder | list[Folder] | Snapshot, target: Folder, request: Request
+) -> Iterator[Opened]:
     if isinstance(source, Snapshot):
         request.check_options((), "already open")
         yield Opened(partial(_from_snapshot, source, request), source)
-    elif (entry := source.stat()) and entry.is_folder and (format := detect(source)):
+    elif isinstance(source, Folder) and (format := _snapshot_format(source)):
         request.check_options(SNAPSHOT_OPTIONS, "a snapshot")
         names = request.schema if format == TENSORFLOW and not has_field_names(source) else None
         with open_snapshot(
@@ -72,7 +83,12 @@ def open_source(source: Folder | Snapshot, target: Folder, request: Request) -> 
         yield Opened(partial(_from_files, kind, files, request), None, kind is Kind.TFRECORD)
 
 
-def _from_snapshot(snapshot: Snapshot, request: Request) -> Flow:
+def _snapshot_format(source: Folder) -> str | None:
+    entry = source.stat()
+    return detect(source) if entry and entry.is_folder else None
+
+
+def _from_snapshot(snapshot: Snapshot, request: Request) -> Contents:
     if request.columns is not None:
         snapshot = snapshot.select(*request.columns)
     # `len` could cost a pass over a TensorFlow folder.
@@ -84,18 +100,29 @@ def _from_snapshot(snapshot: Snapshot, request: Request) -> Flow:
         request.progress(done, total and max(total, done))
         return batch
 
-    return Flow.of_one_type(map(report, source_of(snapshot).typed_pieces()))
+    flow = Flow.of_one_type(map(report, source_of(snapshot).typed_pieces()))
+    return Contents(flow, snapshot.attrs if request.wants_attrs else None)
 
 
-def _from_files(kind: Kind, files: list[InputFile], request: Request) -> Table | Flow:
+def _from_files(kind: Kind, files: list[InputFile], request: Request) -> Contents:
     paths, schema = request.columns, request.schema
     names = None if paths is None else list(dict.fromkeys(str(path[0]) for path in paths))
     stream = _read(kind, files, names, request)
+    attrs = None
+    if request.wants_attrs and isinstance(stream, Table):
+        attrs = _agreed(stream.attrs) or None
     if paths and (isinstance(stream, Flow) or any(len(path) > 1 for path in paths)):
         stream = selected(as_flow(stream), paths)
     if schema is not None and kind in (Kind.CSV, Kind.JSON):
         stream = rounded(as_flow(stream), schema)
-    return stream
+    return Contents(stream, attrs)
+
+
+def _agreed(attrs_of_files: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    merged = JobAttrs(given=None, existing={})
+    for attrs in attrs_of_files:
+        merged.inherit(attrs)
+    return merged.values
 
 
 def _read(

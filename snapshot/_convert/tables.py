@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from snapshot._arrow.metadata import attrs_in
 from snapshot._convert.files import BATCH_BYTES, InputFile, first_line
 from snapshot._text import quote
 from snapshot.errors import SchemaError
@@ -19,6 +20,7 @@ class Table:
 
     schema: Any
     batches: Iterator[Any]
+    attrs: Sequence[dict[str, Any]] = ()  # those of each file that it is read from
 
 
 def pick_columns(
@@ -59,6 +61,10 @@ def common_schema(found: Sequence[tuple[InputFile, Any]], wanted: Sequence[str] 
             raise SchemaError(reason, file=file.path) from None
         common = schema if common is None else common
     return common
+
+
+def attrs_of_each(found: Sequence[tuple[InputFile, Any]]) -> list[dict[str, Any]]:
+    return [attrs_in(schema) for _, schema in found]
 
 
 def fit(batch: Any, schema: Any, file: InputFile) -> Any:

@@ -273,7 +273,7 @@ def test_a_missing_source(tmp_path, name):
         ("out", {"columns": []}, ValueError, "at least one"),
         ("out", {"columns": ["nope"]}, KeyError, "nope"),
         ("out", {"delimiter": ";"}, TypeError, "delimiter does not apply"),
-        ("out.parquet", {"attrs": {}}, TypeError, "attrs is not an option"),
+        ("out.jsonl", {"attrs": {}}, TypeError, "attrs is not an option"),
         ("out.parquet", {"mode": "append"}, ValueError, "mode is"),
         ("out.arrow", {"compression": "gzip"}, ValueError, "none, zstd, lz4"),
     ],
@@ -319,3 +319,11 @@ def test_the_command_sets_the_version_of_a_tensorflow_target(tmp_path, source):
     CliRunner().invoke(cli, ["convert", str(source), str(tmp_path / "tf"), *flags])
     with snapshot.open(tmp_path / "tf") as snap:
         assert snap.metadata.version == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("flag", "count"), [("--keep-empty-rows", 3), ("--no-keep-empty-rows", 2)])
+def test_the_command_is_told_what_empty_rows_are(tmp_path, flag, count):
+    (tmp_path / "a.csv").write_text("x\n1\n\n2\n")
+    CliRunner().invoke(cli, ["convert", str(tmp_path / "a.csv"), str(tmp_path / "out"), flag])
+    assert len(records(tmp_path / "out")) == count

@@ -78,7 +78,7 @@ def _open(
             if info.filename.endswith(".npy") and not info.filename.startswith("__MACOSX/")
         }
         if not stored:
-            raise ValueError("the archive holds no arrays")
+            raise NotImplementedError("the archive holds no arrays")
         arrays: dict[str | None, StoredArray] = {}
         for name in pick_columns([(file.path, list(stored))], columns):
             try:

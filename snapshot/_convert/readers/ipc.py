@@ -7,8 +7,13 @@ from typing import Any
 import pyarrow as pa
 
 from snapshot._convert.files import InputFile, Meter
-from snapshot._convert.tables import Table, common_schema, fit, in_pieces
-from snapshot._progress import Progress
+from snapshot._convert.readers.pandas_index import (
+    batches_with_index,
+    find_indexes,
+    schemas_with_indexes,
+)
+from snapshot._convert.tables import Table, attrs_of_each, common_schema, fit, in_pieces
+from snapshot._progress import Progress, ignore_progress
 
 
 def read_ipc(files: list[InputFile], columns: Sequence[str] | None, progress: Progress) -> Table:
@@ -16,16 +21,21 @@ def read_ipc(files: list[InputFile], columns: Sequence[str] | None, progress: Pr
     for file in files:
         with _open(file) as (reader, _):
             found.append((file, reader.schema))
-    schema = common_schema(found, columns)
+    indexes = find_indexes(found, columns, lambda position: _count_rows(files[position]))
+    schema = common_schema(schemas_with_indexes(found, indexes), columns)
     meter = Meter(progress, files)
 
     def batches() -> Iterator[Any]:
-        for file in files:
-            for batch in _read_file(file, meter):
+        for file, index in zip(files, indexes, strict=True):
+            for batch in batches_with_index(_read_file(file, meter), index):
                 batch = fit(batch, schema, file)
                 yield from in_pieces(batch)
 
-    return Table(schema, batches())
+    return Table(schema, batches(), attrs_of_each(found))
+
+
+def _count_rows(file: InputFile) -> int:
+    return sum(map(len, _read_file(file, Meter(ignore_progress, [file]))))
 
 
 @contextmanager

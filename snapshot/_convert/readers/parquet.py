@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -11,7 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from snapshot._convert.files import BATCH_BYTES, InputFile
-from snapshot._convert.tables import Table, common_schema, fit
+from snapshot._convert.readers.int96 import exact_unit, int96_columns
+from snapshot._convert.readers.pandas_index import (
+    batches_with_index,
+    find_indexes,
+    schemas_with_indexes,
+)
+from snapshot._convert.tables import Table, attrs_of_each, common_schema, fit
 from snapshot._progress import Progress
 
 _MAX_BATCH_ROWS = 1 << 16
@@ -20,43 +27,85 @@ _BUFFER_BYTES = 128 << 10  # for each column
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
+@dataclass(frozen=True)
+class _Footer:
+    file: InputFile
+    schema: Any
+    num_rows: int
+    int96_columns: dict[int, str]
+
+
 def read_parquet(
     files: list[InputFile], columns: Sequence[str] | None, threads: int, progress: Progress
 ) -> Table:
     partitions = _partition_values(files)
-    found, total = [], 0
-    for file, values in zip(files, partitions, strict=True):
-        with _open(file) as reader:
-            stored, total = reader.schema_arrow, total + reader.metadata.num_rows
-        for name, value in values.items():
-            if name not in stored.names:
-                stored = stored.append(pa.field(name, value.type))
-        found.append((file, stored))
-    schema = common_schema(found, columns)
+    footers = [_read_footer(file, "ns") for file in files]
+    unit = exact_unit(_int96_leaves(footers, columns), _open)
+    if unit != "ns":
+        footers = [_read_footer(file, unit) for file in files]
+    found = [
+        (footer.file, _with_partitions(footer.schema, values))
+        for footer, values in zip(footers, partitions, strict=True)
+    ]
+    indexes = find_indexes(found, columns, lambda position: footers[position].num_rows)
+    schema = common_schema(schemas_with_indexes(found, indexes), columns)
+    total = sum(footer.num_rows for footer in footers)
 
     def batches() -> Iterator[Any]:
         done = 0
-        for file, values in zip(files, partitions, strict=True):
-            for batch in _read_file(file, schema.names, threads):
+        for file, values, index in zip(files, partitions, indexes, strict=True):
+            for batch in batches_with_index(_read_file(file, schema.names, unit, threads), index):
                 for name in values.keys() - batch.schema.names:
                     batch = batch.append_column(name, pa.repeat(values[name], len(batch)))
                 yield fit(batch, schema, file)
                 progress(done := done + len(batch), total)
 
-    return Table(schema, batches())
+    return Table(schema, batches(), attrs_of_each(found))
 
 
-@contextmanager
-def _open(file: InputFile) -> Iterator[Any]:
-    with file.reading("Parquet"), file.open() as stream:
-        # By default pyarrow loads whole row groups, and ignores checksums.
-        yield pq.ParquetFile(
-            stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+def _read_footer(file: InputFile, int96_unit: str) -> _Footer:
+    with _open(file, int96_unit) as parquet:
+        return _Footer(
+            file, parquet.schema_arrow, parquet.metadata.num_rows, int96_columns(parquet)
         )
 
 
-def _read_file(file: InputFile, names: Sequence[str], threads: int) -> Iterator[Any]:
-    with _open(file) as parquet:
+def _int96_leaves(
+    footers: list[_Footer], columns: Sequence[str] | None
+) -> list[tuple[InputFile, list[int]]]:
+    wanted, found = set(columns or ()), []
+    for footer in footers:
+        if leaves := [
+            n for n, name in footer.int96_columns.items() if not wanted or name in wanted
+        ]:
+            found.append((footer.file, leaves))
+    return found
+
+
+def _with_partitions(schema: Any, values: dict[str, Any]) -> Any:
+    for name, value in values.items():
+        if name not in schema.names:
+            schema = schema.append(pa.field(name, value.type))
+    return schema
+
+
+@contextmanager
+def _open(file: InputFile, int96_unit: str) -> Iterator[Any]:
+    with file.reading("Parquet"), file.open() as stream:
+        # By default pyarrow loads whole row groups, and ignores checksums.
+        yield pq.ParquetFile(
+            stream,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit=int96_unit,
+        )
+
+
+def _read_file(
+    file: InputFile, names: Sequence[str], int96_unit: str, threads: int
+) -> Iterator[Any]:
+    with _open(file, int96_unit) as parquet:
         # `columns=` would take a dot in a name for a path.
         wanted, paths = set(names), parquet.reader.column_paths
         leaves = [position for position, path in enumerate(paths) if path[0] in wanted]

@@ -94,7 +94,10 @@ class _Sheet:
     def warn_of_empty_rows(self) -> None:
         """Call this once the file has been read."""
         if self._doubt and self._keep_empty_rows is None:
-            advice = "pass keep_empty_rows=True if they are records of nulls, or False if not"
+            advice = (
+                "pass keep_empty_rows=True (--keep-empty-rows) if they are records of nulls, "
+                "or False (--no-keep-empty-rows) if not"
+            )
             warn(self.path, f"{self._doubt} were left out; {advice}")
 
     def _tables(self) -> Iterator[tuple[Block, Any]]:

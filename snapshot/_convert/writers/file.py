@@ -1,10 +1,12 @@
 """A target that is one file. It appears whole or not at all."""
 
 import io
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
 
+from snapshot._arrow import with_attrs
 from snapshot._convert.files import first_line
 from snapshot._convert.flows import Flow, as_flow, as_table
 from snapshot._convert.tables import Table
@@ -39,12 +41,12 @@ class FileTarget:
         self._compression = choices[0] if compression == "auto" else compression
         self._check_vacant()
 
-    def write(self, stream: Table | Flow) -> int:
+    def write(self, stream: Table | Flow, attrs: Mapping[str, Any]) -> int:
         folder, name = self._place.split()
         folder.make()
         output = folder.stage(name)
         try:
-            count = self._encode(stream, output)
+            count = self._encode(stream, attrs, output)
             self._check_vacant()  # again, since that may have taken hours
             output.finish()
         except BaseException:
@@ -52,12 +54,13 @@ class FileTarget:
             raise
         return count
 
-    def _encode(self, stream: Table | Flow, output: Output) -> int:
+    def _encode(self, stream: Table | Flow, attrs: Mapping[str, Any], output: Output) -> int:
         try:
             with pa.output_stream(_OutputFile(output), buffer_size=_BUFFER_BYTES) as sink:
                 if self._format == "jsonl":
                     return jsonl.write_jsonl(as_flow(stream), sink, self._compression)
                 table = as_table(stream)
+                table = Table(with_attrs(table.schema, attrs), table.batches)
                 if self._format == "parquet":
                     return parquet.write_parquet(table, sink, self._compression)
                 as_stream = self._suffix == "arrows"

@@ -50,7 +50,7 @@ def _with_growing_dictionaries(batches: Iterator[Any]) -> Iterator[Any]:
         size += batch.nbytes
     if not first:
         return
-    table = pa.Table.from_batches(first).unify_dictionaries()
+    table = _unified(pa.Table.from_batches(first))
     previous = [column.chunk(0)[:0] for column in table.columns]
     if size >= _LOOKAHEAD_BYTES:
         previous = list(map(_with_some_entry, previous))
@@ -73,4 +73,12 @@ def _with_some_entry(array: Any) -> Any:
 def _continue_dictionaries(previous: Any, array: Any) -> Any:
     if not _has_dictionary(array.type):
         return array
-    return pa.chunked_array([previous, array]).unify_dictionaries().chunk(1)
+    return _unified(pa.chunked_array([previous, array])).chunk(1)
+
+
+def _unified(chunked: Any) -> Any:
+    try:
+        return chunked.unify_dictionaries()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        reason = "a file has one dictionary for each column, unlike a stream (.arrows)"
+        raise pa.ArrowInvalid(f"{reason}: {error}") from error

@@ -26,14 +26,13 @@ def main(folder: Path) -> None:
     snapshot.write(folder / "corpus", documents(2000))
 
     with snapshot.open(folder / "corpus") as corpus:
-        # duckdb streams every field that it is given, so select those that the query needs.
-        duckdb.register("lengths", corpus.select("language", "tokens"))
+        # duckdb reads only the columns and the records that each query needs.
+        duckdb.register("corpus", corpus.to_dataset())
         duckdb.sql("""
             select language, count(*) as documents, round(avg(len(tokens)), 1) as mean_tokens
-            from lengths group by language order by language
+            from corpus group by language order by language
         """).show()
 
-        duckdb.register("corpus", corpus)
         long_french = duckdb.sql("from corpus where language = 'fr' and len(tokens) > 100")
         snapshot.write(folder / "long_french", long_french)
 

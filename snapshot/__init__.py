@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from snapshot import errors
-from snapshot._api.read.snapshot import Snapshot, open
+from snapshot._api.read.snapshot import Snapshot, concat, open
 from snapshot._api.read.tensor import LazyTensor
 from snapshot._api.write.job_writer import write
 from snapshot._api.write.writer import Writer
@@ -47,6 +47,7 @@ __all__ = [
     "build",
     "cache",
     "commit",
+    "concat",
     "convert",
     "errors",
     "gc",

@@ -35,7 +35,7 @@ __all__ = ["read", "write"]
 
 
 def read(
-    path: Location,
+    path: Location | Snapshot,
     *,
     columns: Iterable[Key | Path] | None = None,
     num_blocks: int | None = None,
@@ -47,6 +47,7 @@ def read(
     Every task sees the snapshot as it is now, whatever is appended later.
 
     Args:
+        path: A snapshot's folder or URL, or an open snapshot or view, which keeps its own options.
         columns: The fields to read, as for `select`. The others are never fetched.
         num_blocks: How many ranges to read. By default Ray decides, from the size.
         threads: How many threads decode in each task.
@@ -55,7 +56,9 @@ def read(
     """
     if isinstance(columns, str):
         raise TypeError(f"columns is a list of fields, such as [{quote(columns)}]")
-    snap = open(path, threads=threads, **options)
+    if isinstance(path, Snapshot) and (options or threads != 1):
+        raise TypeError(f"{next(iter(options), 'threads')} does not apply to an open snapshot")
+    snap = path if isinstance(path, Snapshot) else open(path, threads=threads, **options)
     source = _SnapshotDatasource(snap if columns is None else snap.select(*columns))
     return read_datasource(source, override_num_blocks=num_blocks)
 

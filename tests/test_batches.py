@@ -9,6 +9,7 @@ import pytest
 import snapshot
 from snapshot._api.read import shuffle as orders
 from tests.support import assert_same
+from tests.views.support import watch
 
 COUNT = 1003
 SHUFFLES = [False, True, "block"]
@@ -121,3 +122,19 @@ def test_bad_options_are_refused_at_once(snap, options):
 def test_records_as_large_as_a_block_get_the_global_order(snap, monkeypatch):
     monkeypatch.setattr("snapshot._api.read.batching.BLOCK_BYTES", 8)
     assert order(snap, shuffle="block") == order(snap, shuffle=True)
+
+
+@pytest.mark.parametrize("plan", [{}, {"start": 700, "rank": 1, "world_size": 2}])
+def test_a_window_of_large_records_keeps_its_order_and_is_not_held(tmp_path, monkeypatch, plan):
+    records = ({"id": n, "body": bytes(50_000 if n < 40 else 1)} for n in range(3000))
+    snapshot.write(tmp_path, records)
+    snap, source = watch(snapshot.open(tmp_path))
+
+    def order():
+        return [batch["id"].tolist() for batch in snap.batches(50, shuffle="block", **plan)]
+
+    expected = order()
+    assert not source.takes
+    monkeypatch.setattr("snapshot._api.read.batching._MAX_WINDOW_BYTES", 1 << 20)
+    assert order() == expected
+    assert max(map(len, source.takes)) == 50

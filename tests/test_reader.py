@@ -265,3 +265,9 @@ def test_what_pandas_cannot_hold_is_not_called_damage(tmp_path):
     snapshot.write(tmp_path, [np.datetime64(0, "s")], schema=Field("datetime64[s, No/Such]"))
     with pytest.raises(UnsupportedError, match="pandas"):
         snapshot.open(tmp_path).to_pandas()
+
+
+@pytest.mark.parametrize("verify", [None, "no", 2])
+def test_verify_is_checked_on_opening(path, verify):
+    with pytest.raises(TypeError, match="verify is True or False"):
+        snapshot.open(path, verify=verify)

@@ -34,11 +34,12 @@ def first_items(tensor: FlatTensor, count: int) -> Array:
 
 def first_records(source: Source, count: int, max_items: int) -> Iterator[Any]:
     """Up to `count` records, in which no value of more than `max_items` is read if it need not."""
-    if not source.can_seek:
+    if source.can_seek:
+        count = min(count, len(source))
+    if source.is_computed or not source.can_seek:
         yield from _read_records(source, 0, count)
         return
     suspects = [path for path, node in leaves(source.root) if _may_be_large(node, max_items)]
-    count = min(count, len(source))
     for start in range(0, count, _PIECE_RECORDS):
         indices = range(start, min(start + _PIECE_RECORDS, count))
         opened = ((index, _open_large(source, index, suspects, max_items)) for index in indices)

@@ -108,18 +108,20 @@ class Source(ABC):
 
     def scan_at(self, indices: Array, selection: Selection = None) -> Iterator[Column]:
         """What `take` returns, but in pieces as from `scan`."""
-        record_bytes = max(self.mean_record_bytes(), 1)
-        selected_bytes = layout.fixed_bytes(project(self.root, selection)) or record_bytes
         scan = partial(self.scan, selection=selection)
-        take = partial(self.take, selection=selection)
+        skipped_bytes = self._selected_bytes(selection) if self.can_seek else 1
+        for run, is_dense in picking.split_by_density(indices, skipped_bytes):
+            yield from picking.sift(scan, run) if is_dense else self.take_in_pieces(run, selection)
+
+    def take_in_pieces(self, indices: Array, selection: Selection = None) -> Iterator[Column]:
+        """`scan_at` for records that lie far apart."""
         # A `take` from a store has many requests in flight, but only on the caller's thread.
         threads = self.threads if self.can_seek and self.concurrent_reads == 1 else 0
-        skipped_bytes = selected_bytes if self.can_seek else 1
-        for run, is_dense in picking.split_by_density(indices, skipped_bytes):
-            if is_dense:
-                yield from picking.sift(scan, run)
-            else:
-                yield from picking.take_in_pieces(take, run, selected_bytes, threads)
+        take = partial(self.take, selection=selection)
+        return picking.take_in_pieces(take, indices, self._selected_bytes(selection), threads)
+
+    def _selected_bytes(self, selection: Selection) -> int:
+        return layout.fixed_bytes(project(self.root, selection)) or self.mean_record_bytes() or 1
 
     def record_reader(self, selection: Selection = None) -> Callable[[int], Any]:
         """A function from an index to its record."""

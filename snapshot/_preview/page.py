@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from snapshot._display.spelling import extent, spell, spell_types
+from snapshot._display.summary import name_origin
 from snapshot._display.wording import (
     format_bytes,
     format_count,
@@ -125,7 +126,8 @@ class _Report:
             max_bytes=limits.sample_bytes,
         )
         self._galleries = self._make_galleries()
-        self.name = shorten(re.split(r"[/\\]", self._source.stored.path.rstrip("/\\"))[-1])
+        folder = re.split(r"[/\\]", source.stored.path.rstrip("/\\"))[-1]
+        self.name = name_origin(source, shorten(folder))
 
     def _make_galleries(self) -> dict[Path, tuple[Gallery, Gallery]]:
         """Of each field's sample and of its first values, if it holds images."""
@@ -143,7 +145,7 @@ class _Report:
         return galleries
 
     def totals(self) -> dict[str, str]:
-        sample, metadata = self._sample, self._source.stored.metadata
+        sample, metadata = self._sample, self._source.metadata
         totals = {}
         if sample.num_records is not None:
             noun = "record" if sample.num_records == 1 else "records"
@@ -151,6 +153,8 @@ class _Report:
         elif metadata.num_elements > 0:
             totals["records claimed"] = f"{metadata.num_elements:,}"
         totals["field" if len(self._types) == 1 else "fields"] = f"{len(self._types):,}"
+        if not self._source.is_whole:
+            return totals  # the sizes are those of other records
         totals["on disk"] = format_bytes(sample.sizes.stored_bytes)
         stored, raw = (sum(pair[n] for pair in sample.sizes.fields.values()) for n in (0, 1))
         if stored and raw:
@@ -175,7 +179,8 @@ class _Report:
             note = f"Charts cover a sample of up to {format_count(count, 'record')}."
         else:
             note = f"Charts cover the first {format_count(count, 'record')}."
-        return f"{note} Sizes of fields are estimates." if sample.sizes.is_estimate else note
+        shows_estimates = sample.sizes.is_estimate and self._source.is_whole
+        return f"{note} Sizes of fields are estimates." if shows_estimates else note
 
     def fields(self) -> Markup:
         charted = [self._field(field) for field in self._sample.fields]
@@ -190,11 +195,13 @@ class _Report:
         )
 
     def _size_of(self, path: Path) -> tuple[int, int] | None:
+        if not self._source.is_whole:
+            return None
         return self._sample.sizes.fields.get(self._source.stored_path(path))
 
     def _field_row(self, path: Path) -> list[str]:
         row = [format_path(path), tag("code", self._types[path])]
-        if self._sample.sizes.fields:
+        if self._sample.sizes.fields and self._source.is_whole:
             stored, raw = self._size_of(path) or (0, 0)
             row += [format_bytes(stored), format_bytes(raw), format_ratio(raw, stored)]
         return row
@@ -253,14 +260,14 @@ class _Report:
         )
 
     def attrs(self) -> Markup:
-        attrs = self._source.stored.attrs
+        attrs = self._source.attrs
         rows = [[shorten(name), _json(value)] for name, value in islice(attrs.items(), _MAX_ATTRS)]
         if len(attrs) > len(rows):
             rows.append([f"and {len(attrs) - len(rows):,} more", ""])
         return _table([], rows, ".sp-pairs")
 
     def metadata(self) -> Markup:
-        metadata = self._source.stored.metadata
+        metadata = self._source.metadata
         started = metadata.creation_timestamp
         facts = {
             "format": f"{self._source.stored.format}, version {metadata.version}",

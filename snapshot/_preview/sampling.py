@@ -16,6 +16,8 @@ from snapshot._model.types.mismatch import Path
 from snapshot._views.select import Selected
 
 MAX_RECORDS = 2048
+# A function may take long over each record, and a notebook shows the short form unasked.
+_MAX_COMPUTED_RECORDS = 64
 _MAX_FIELD_BYTES = 8 << 20
 # Values of this mean size or more are opened instead of read, and only so many of them.
 _LARGE_VALUE_BYTES = 64 << 10
@@ -53,16 +55,19 @@ def take_sample(source: Source, *, max_fields: int, num_first: int, max_bytes: i
     fields = list(leaves(source.root))[:max_fields]
     affordable = _MAX_INDEX_ENTRIES // max(sum(1 for _ in leaves(source.root)), 1)
     sizes = source.stored.sizes(min(max(affordable // _MAX_PLACES, 1), _MAX_MEASURED_SHARDS))
-    if not source.can_seek:
+    if source.is_computed or not source.can_seek:
         return _sample_start(source, fields, sizes, num_first, max_bytes)
     num_places = min(max(affordable, 1), _MAX_PLACES)
-    run = min(MAX_RECORDS // num_places, _MAX_RUN_BYTES // max(source.mean_record_bytes(), 1))
+    record_bytes = max(source.mean_record_bytes(), 1)
+    run = min(MAX_RECORDS // num_places, _MAX_RUN_BYTES // record_bytes)
     indices = _spread_indices(len(source), num_places, max(run, 1))
     field_bytes = min(max_bytes // max(len(fields), 1), _MAX_FIELD_BYTES)
+    # A view may have fewer or larger records than the snapshot that the sizes are of.
+    total_bytes = max(sum(raw for _, raw in sizes.fields.values()), 1)
     sampled = {}
     for path, node in fields:
         _, raw_bytes = sizes.fields.get(source.stored_path(path), (0, 0))
-        mean_bytes = max(raw_bytes // max(len(source), 1), 1)
+        mean_bytes = max(raw_bytes * record_bytes // total_bytes, 1)
         if mean_bytes >= _LARGE_VALUE_BYTES and (is_numeric_tensor(node) or is_string(node)):
             chosen = indices[:_MAX_LARGE_VALUES].tolist()
             sampled[path] = [source.open_tensor(index, path) for index in chosen]
@@ -101,12 +106,15 @@ def _by_field(source: Source, records: list[Any]) -> list[list[Any]]:
 def _sample_start(
     source: Source, fields: list[tuple[Path, Node]], sizes: Sizes, num_first: int, max_bytes: int
 ) -> Sample:
-    """Where any record but the first costs a pass over those before it."""
+    """Where a record costs a pass over those before it, or a call of a function."""
     if fields:
         source = Selected(source, [path for path, _ in fields])
     records: list[Any] = []
-    num_records, budget = None, max_bytes
-    for piece in source.scan():
+    num_records, budget = len(source) if source.can_seek else None, max_bytes
+    stop = _MAX_COMPUTED_RECORDS if source.is_computed else None
+    if stop is not None and num_records is not None:
+        stop = min(stop, num_records)
+    for piece in source.scan(0, stop):
         if len(records) == MAX_RECORDS or budget <= 0:
             break
         part = next(cut(piece, budget, MAX_RECORDS - len(records)))
@@ -115,7 +123,8 @@ def _sample_start(
         if len(part) < len(piece):
             break
     else:
-        num_records = len(records)
+        if len(records) != stop:
+            num_records = len(records)
     samples = [
         FieldSample(path, node, values, values[:num_first])
         for (path, node), values in zip(fields, _by_field(source, records), strict=True)

@@ -10,6 +10,7 @@ from snapshot._formats.statistics import Statistics
 from snapshot._model.columns import Column
 from snapshot._model.columns.selection import (
     Selection,
+    complement,
     compose,
     node_at,
     paths_in_source,
@@ -66,3 +67,12 @@ class Selected(View):
     @cached_property
     def _path_in_source(self) -> Callable[[Path], Path]:
         return paths_in_source(self._selection)
+
+
+def without_fields(source: Source, paths: Sequence[Path]) -> Selected:
+    """A dict or tuple that loses all its members goes too."""
+    for path in paths:
+        node_at(source.root, path)
+    if kept := complement(source.root, select(paths)):
+        return Selected(source, kept)
+    raise ValueError("drop would leave no field")

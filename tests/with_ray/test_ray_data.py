@@ -46,6 +46,15 @@ def test_ranges_are_read_in_parallel_with_tensors_as_arrays(tmp_path):
     assert list(map(list, batch["tokens"])) == [list(record["tokens"]) for record in records(100)]
 
 
+def test_a_view_is_read(tmp_path):
+    snapshot.write(tmp_path, records(100))
+    snap = snapshot.open(tmp_path)
+    view = snapshot.concat([snap.shuffle(), snap.subset([7])]).map(lambda r: {"id": -r["id"]})
+    assert snapshot.ray.read(view, num_blocks=3).take_all() == list(view)
+    with pytest.raises(TypeError, match="verify does not apply"):
+        snapshot.ray.read(view, verify=False)
+
+
 def test_other_columns_are_not_read_and_damage_is_an_error(tmp_path):
     snapshot.write(tmp_path, [{"id": 1, "blob": b"payload"}], compression="none")
     [shard] = shards_of(tmp_path)

@@ -4,20 +4,23 @@ import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import partial
-from itertools import islice
-from typing import Literal, TypeVar
+from itertools import chain, islice
+from typing import Literal, TypeVar, cast
 
 import numpy as np
 
-from snapshot._api.read.shuffle import BLOCK_BYTES, BlockOrder, Permutation
+from snapshot._api.read.shuffle import BLOCK_BYTES, BlockOrder, Permutation, Window
 from snapshot._formats.source import Source
 from snapshot._model import columns
-from snapshot._model.columns import Column
+from snapshot._model.columns import Column, layout
+from snapshot._model.types.dtypes import Array
 from snapshot._threads import map_threaded, read_ahead
 
 # Positions are permuted this many at a time, to spread numpy's cost per call.
 _PERMUTED_RECORDS = 1 << 14
 _READ_AHEAD_BYTES = 32 << 20
+# Twice what a window of records of the mean size can take.
+_MAX_WINDOW_BYTES = 32 << 20
 
 T = TypeVar("T")
 
@@ -61,7 +64,7 @@ def read_batches(source: Source, options: BatchOptions) -> Iterator[Column]:
         raise ValueError(f"start is {options.start}, but there are {len(source)} records")
     # Records this large are as quick to read one by one, and a window of them would be huge.
     if options.shuffle == "block" and source.mean_record_bytes() < BLOCK_BYTES:
-        return _deal(_block_shuffled(source, options), options)
+        return _block_shuffled(source, options)
     if options.shuffle:
         return _shuffled(source, options)
     if options.world_size == 1 or not source.can_seek:
@@ -86,20 +89,47 @@ def _shuffled(source: Source, options: BatchOptions) -> Iterator[Column]:
 
 
 def _block_shuffled(source: Source, options: BatchOptions) -> Iterator[Column]:
-    """The records from `options.start` on, in block order."""
     length = len(source)
     order = BlockOrder(length, source.mean_record_bytes(), options.seed, options.epoch)
-    size, concurrent_reads = order.window_records, source.concurrent_reads
-
-    def read_window(number: int) -> Column:
-        window = order.window(number)
-        pieces = map_threaded(lambda r: source.read(r.start, r.stop), window.runs, concurrent_reads)
-        return columns.interleave(pieces, window.order[max(options.start - number * size, 0) :])
-
-    numbers = range(options.start // size, -(-length // size))
+    size = order.window_records
+    # Each window, with how many of its records come before the start.
+    windows = (
+        (order.window(number), max(options.start - number * size, 0))
+        for number in range(options.start // size, -(-length // size))
+    )
+    if source.is_computed:  # so that a rank computes its own records, and only a batch at a time
+        indices = (window.indices()[skipped:] for window, skipped in windows)
+        return map(source.take, cast("Iterator[Array]", _deal(indices, options)))
+    reads = (partial(_read_window, source, *window, options.batch_size) for window in windows)
     # A window that is read ahead has one thread, and so only one request in flight.
-    ahead = 1 if concurrent_reads > 1 else min(source.threads, 2)
-    return read_ahead((partial(read_window, n) for n in numbers), ahead)
+    ahead = 1 if source.concurrent_reads > 1 else min(source.threads, 2)
+    return _deal(chain.from_iterable(read_ahead(reads, ahead)), options)
+
+
+def _read_window(source: Source, window: Window, skipped: int, batch_size: int) -> Iterator[Column]:
+    """The window's records: read at once or, if they prove too large, a batch at a time."""
+    if pieces := _read_runs(source, window.runs):
+        return hand_over([columns.interleave(pieces, window.order[skipped:])])
+    indices = window.indices()[skipped:]
+    return (source.take(indices[n : n + batch_size]) for n in range(0, len(indices), batch_size))
+
+
+def _read_runs(source: Source, runs: list[range]) -> list[Column] | None:
+    """The runs' records, or None as soon as they take far more memory than the mean foretold."""
+    if layout.fixed_bytes(source.root) is not None:
+        return map_threaded(lambda r: source.read(r.start, r.stop), runs, source.concurrent_reads)
+    limit = _MAX_WINDOW_BYTES * source.growth
+    sizes: list[int] = []  # shared by the threads
+
+    def read_run(run: range) -> list[Column]:
+        pieces, scan = [], source.scan(run.start, run.stop)
+        while sum(sizes) <= limit and (piece := next(scan, None)) is not None:
+            pieces.append(piece)
+            sizes.append(columns.size_bytes(piece))
+        return pieces
+
+    found = map_threaded(read_run, runs, source.concurrent_reads)
+    return list(chain.from_iterable(found)) if sum(sizes) <= limit else None
 
 
 def _deal(pieces: Iterable[Column], options: BatchOptions) -> Iterator[Column]:

@@ -3,41 +3,18 @@
 Training runs resume from these, so they must never change.
 """
 
-import hashlib
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from snapshot._model.types.dtypes import Array
+from snapshot._views.randomness import MAX_SORTED_LENGTH, mix_bits, random_keys, sorted_at_random
 
 _ROUNDS = 6
-_MAX_SORTED_LENGTH = 4096  # a Feistel network on few bits would favour some orders
-_POSITION_BITS = 24
 
 BLOCK_BYTES = 256 << 10
 _MAX_BLOCK_RECORDS = 4096
 _WINDOW_BLOCKS = 64
-
-
-def _keys(count: int, *labels: object) -> Array:
-    digest = hashlib.shake_128(":".join(map(str, labels)).encode()).digest(8 * count)
-    return np.frombuffer(digest, "<u8")
-
-
-def _mix(values: Any) -> Any:
-    """SplitMix64's finalizer."""
-    values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)
-    return values ^ values >> 31
-
-
-def _sorted_at_random(length: int, key: np.uint64) -> Array:
-    positions = np.arange(length, dtype=np.uint64)
-    # With the position in its low bits each key is unique, so every way of sorting agrees.
-    keys = _mix(positions + key) << _POSITION_BITS | positions
-    order: Array = (np.sort(keys) & (1 << _POSITION_BITS) - 1).astype(np.int64)
-    return order
 
 
 class Permutation:
@@ -49,11 +26,11 @@ class Permutation:
     def __init__(self, length: int, *labels: object) -> None:
         self._length = length
         self._half_bits = ((length - 1).bit_length() + 1) // 2
-        self._keys = _keys(_ROUNDS, length, *labels)
+        self._keys = random_keys(_ROUNDS, length, *labels)
 
     def __getitem__(self, positions: Array) -> Array:
-        if self._length <= _MAX_SORTED_LENGTH:
-            indices: Array = _sorted_at_random(self._length, self._keys[0])[positions]
+        if self._length <= MAX_SORTED_LENGTH:
+            indices: Array = sorted_at_random(self._length, self._keys[0])[positions]
             return indices
         values = self._scramble(positions.astype(np.uint64))
         outside = np.flatnonzero(values >= self._length)
@@ -66,7 +43,7 @@ class Permutation:
         mask = (1 << self._half_bits) - 1
         left, right = values >> self._half_bits, values & mask
         for key in self._keys:
-            left, right = right, left ^ _mix(right + key) & mask
+            left, right = right, left ^ mix_bits(right + key) & mask
         scrambled: Array = left << self._half_bits | right
         return scrambled
 
@@ -77,6 +54,10 @@ class Window:
 
     runs: list[range]
     order: Array
+
+    def indices(self) -> Array:
+        """The records, in the order in which to serve them."""
+        return np.concatenate([np.arange(run.start, run.stop) for run in self.runs])[self.order]
 
 
 class BlockOrder:
@@ -90,7 +71,7 @@ class BlockOrder:
         self._num_full = length // self._block
         self._blocks = Permutation(self._num_full, *self._labels)
         # Moves the blocks' edges each epoch, and with them the short block, which comes last.
-        self._shift = int(_keys(1, "shift", *self._labels)[0]) % max(length, 1)
+        self._shift = int(random_keys(1, "shift", *self._labels)[0]) % max(length, 1)
         self.window_records = _WINDOW_BLOCKS * self._block
 
     def window(self, number: int) -> Window:
@@ -104,5 +85,5 @@ class BlockOrder:
             start = (block * self._block + self._shift) % self._length
             runs += [range(start, min(start + count, self._length))]
             runs += [range(start + count - self._length)]
-        order = _sorted_at_random(sum(map(len, runs)), _keys(1, number, *self._labels)[0])
+        order = sorted_at_random(sum(map(len, runs)), random_keys(1, number, *self._labels)[0])
         return Window([run for run in runs if run], order)

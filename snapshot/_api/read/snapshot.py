@@ -5,51 +5,56 @@ import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import chain
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self
-from weakref import WeakSet
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
+from snapshot._api.read import arguments
 from snapshot._api.read.batching import BatchOptions, hand_over, read_batches
+from snapshot._api.read.filtering import find_matches
+from snapshot._api.read.opening import Lease
 from snapshot._api.read.tensor import LazyTensor
 from snapshot._api.schemas import schema_bounds
+from snapshot._display.summary import summarize
 from snapshot._formats import NATIVE, open_source
 from snapshot._formats.base import Metadata
 from snapshot._formats.source import Source
 from snapshot._model.columns import Column, cut, layout
+from snapshot._model.columns.lengths import has_lengths
 from snapshot._model.columns.selection import as_path, node_at
 from snapshot._model.python.decode import writable
-from snapshot._model.types import Node, describe, is_numeric_tensor, leaves
-from snapshot._model.types.dtypes import Array
+from snapshot._model.types import Node, describe, is_numeric_tensor
+from snapshot._model.types.dtypes import read_only
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Key, Path, describe_path, schema_errors
 from snapshot._model.types.schema import Schema
 from snapshot._storage import Location, locate
-from snapshot._text import escape, quote, shorten
+from snapshot._text import quote
 from snapshot._threads import resolve_threads
 from snapshot._views.cast import Cast
-from snapshot._views.select import Selected
-from snapshot.errors import SchemaError, SnapshotError, UnsupportedError
+from snapshot._views.concat import concatenate
+from snapshot._views.functions import BatchFunction, RecordFunction
+from snapshot._views.map import Mapped
+from snapshot._views.rows import Listed, shuffled
+from snapshot._views.select import Selected, without_fields
+from snapshot._views.split import split_at_random, split_by_field
+from snapshot._views.subset import Subset
+from snapshot.errors import SchemaError, SnapshotError
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.dataset as ds
+
+Name = TypeVar("Name")
 
 # Iteration turns this many records into Python objects at a time, which then stay in the cache.
 _DECODED_RECORDS = 512
-_MAX_SHOWN_FIELDS = 20
-
-
-class _Opening:
-    """What a snapshot and its views share, until the last of them is closed."""
-
-    def __init__(self, source: Source) -> None:
-        self.users: WeakSet[Snapshot] = WeakSet()
-        self.held = ExitStack()
-        self.held.callback(source.close)
 
 
 class Snapshot:
@@ -59,28 +64,36 @@ class Snapshot:
     are read-only and stay valid after `close()`.
     """
 
-    def __init__(self, source: Source, opening: "_Opening | None" = None) -> None:
+    def __init__(self, source: Source, lease: Lease | None = None) -> None:
         self._source = source
-        self._is_view = opening is not None
-        self._opening = opening or _Opening(source)
-        self._opening.users.add(self)
-        self._is_closed = False
-        self._read_record: Callable[[int], Any] | None = None
+        self._lease = lease or Lease.own(source)
         self._length = -1
 
     @property
     def schema(self) -> Schema:
-        return Schema(self._source.root)
+        return self._schema
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """A copy of the attributes that the writer was given."""
-        return copy.deepcopy(self._source.stored.attrs)
+        """A copy of the attributes that the writer was given. A view has those of its snapshot."""
+        return copy.deepcopy(self._source.attrs)
 
     @property
     def metadata(self) -> Metadata:
-        """The seven fields of the SnapshotMetadataRecord."""
-        return self._source.stored.metadata
+        """The seven fields of the SnapshotMetadataRecord.
+
+        A view has those of its first snapshot, but `num_elements` counts its own records.
+        """
+        return self._source.metadata
+
+    @property
+    def indices(self) -> npt.NDArray[np.int64]:
+        """Where each record is in the snapshot that a subset was taken from.
+
+        That is the one on which `subset`, `filter`, `shuffle` or `split` was last called, so
+        `snap.subset(view.indices)` has the records of `view`. Without one, they count from 0.
+        """
+        return read_only(self._open_source().indices())
 
     def __len__(self) -> int:
         if self._length < 0:
@@ -98,16 +111,16 @@ class Snapshot:
                 return self.take(key)
             key = operator.index(key)
         if not 0 <= key < self._length:
-            key = self._position(key)
-        source = self._open_source()
-        if self._read_record is None:
-            self._read_record = source.record_reader()
+            key = arguments.as_position(key, len(self))
+        read_record = self._lease.read_record
+        if read_record is None:
+            read_record = self._lease.read_record = self._open_source().record_reader()
         try:
-            return self._read_record(key)
+            return read_record(key)
         except SnapshotError:
             raise
         except (ValueError, IndexError) as error:
-            raise source.undecodable(error) from error
+            raise self._source.undecodable(error) from error
 
     def __iter__(self) -> Iterator[Any]:
         def split(piece: Column) -> Iterator[Column]:
@@ -153,67 +166,153 @@ class Snapshot:
         columns = read_batches(self._open_source(), options)
         return map(lambda column: self._open_source().to_columns(column), columns)  # noqa: C417
 
+    def tensor(self, index: int, field: Key | Path = ()) -> LazyTensor | None:
+        """One record's numeric tensor, of which slicing reads only part. None for a null."""
+        source, path = self._open_source(), as_path(field)
+        position = arguments.as_position(operator.index(index), len(self))
+        if not is_numeric_tensor(node := node_at(source.root, path)):
+            raise TypeError(f"{describe_path(path)} is {describe(node)}, not a numeric tensor")
+        tensor = source.open_tensor(position, path)
+        return None if tensor is None else LazyTensor(tensor, node.item.numpy)
+
+    def lengths(self, field: Key | Path = ()) -> npt.NDArray[np.int64]:
+        """The length of a field's value in each record, without reading the values.
+
+        A tensor has the size of its first axis, a list its number of items, and a string its
+        number of bytes, in UTF-8 for text. A null has 0.
+        """
+        source, path = self._open_source(), as_path(field)
+        if not has_lengths(node := node_at(source.root, path)):
+            raise TypeError(f"{describe_path(path)} is {describe(node)}, which has no length")
+        return read_only(source.lengths(path))
+
     def select(self, *fields: Key | Path | list[Key | Path]) -> "Snapshot":
         """A view of some fields, each named by a key or a path tuple. The structure is kept."""
-        names = chain.from_iterable(name if isinstance(name, list) else [name] for name in fields)
-        paths = list(map(as_path, names))
-        if not paths:
-            raise ValueError("select needs at least one field")
-        return Snapshot(Selected(self._open_source(), paths), self._opening)
+        return self._view(Selected(self._open_source(), arguments.as_paths("select", fields)))
+
+    def drop(self, *fields: Key | Path | list[Key | Path]) -> "Snapshot":
+        """A view of all but these fields, which are named as for `select`."""
+        return self._view(without_fields(self._open_source(), arguments.as_paths("drop", fields)))
 
     def cast(self, dtypes: Mapping[Any, Any]) -> "Snapshot":
         """A view with other dtypes for some fields. Values may round; an overflow raises."""
         if not isinstance(dtypes, Mapping):
             raise TypeError(f"cast takes a dict from fields to dtypes, not {quote(dtypes)}")
         by_path = {as_path(name): dtype for name, dtype in dtypes.items()}
-        return Snapshot(Cast(self._open_source(), by_path), self._opening)
+        return self._view(Cast(self._open_source(), by_path))
 
-    def tensor(self, index: int, field: Key | Path = ()) -> LazyTensor | None:
-        """One record's numeric tensor, of which slicing reads only part. None for a null."""
-        source, position = self._open_source(), self._position(operator.index(index))
-        path = as_path(field)
-        if not is_numeric_tensor(node := node_at(source.root, path)):
-            raise TypeError(f"{describe_path(path)} is {describe(node)}, not a numeric tensor")
-        tensor = source.open_tensor(position, path)
-        return None if tensor is None else LazyTensor(tensor, node.item.numpy)
+    def subset(self, rows: npt.ArrayLike | Iterable[int] | slice) -> "Snapshot":
+        """A view of some records.
+
+        `rows` is a slice, a range, a mask with a bool for each record, or indices, whose order and
+        repeats are kept. A null in a mask leaves the record out.
+        """
+        return self._view(Subset(self._open_source(), arguments.as_rows(rows, len(self))))
+
+    def filter(
+        self,
+        condition: "pc.Expression | Callable[[Any], Any]",
+        *,
+        reads: Iterable[Key | Path] | None = None,
+    ) -> "Snapshot":
+        """A view of the records of which a condition is true. This call finds them.
+
+        Args:
+            condition: A `pyarrow.compute` expression over the columns of `to_arrow`, or a function
+                from columns to a mask. The function gets consecutive runs of the records, in order
+                and on the caller's thread. A null result leaves the record out.
+            reads: The fields that the function needs, as for `select`. By default all of them.
+        """
+        source = self._open_source()
+        return self._view(Subset(source, Listed(find_matches(source, condition, reads))))
+
+    def shuffle(self, seed: int = 0) -> "Snapshot":
+        """A view of the records in a random order, which is computed and not stored.
+
+        The seed and the number of records fix the order, on every machine and in every release.
+        """
+        source, seed = self._open_source(), arguments.as_integer("seed", seed)
+        return self._view(Subset(source, shuffled(len(self), "shuffle", seed)))
+
+    def split(
+        self, shares: Mapping[Name, float], seed: int = 0, *, by: Key | Path | None = None
+    ) -> "dict[Name, Snapshot]":
+        """Deal the records out at random to views, in each of which they keep their order.
+
+        The same call gives the same views, on every machine and in every release.
+
+        Args:
+            shares: Each view's name and its part of the records. They sum to 1, and their order
+                counts. Without `by`, each size is exact to within a record.
+            seed: Fixes who gets which record.
+            by: A scalar field. A hash of its value and the seed then decides, so records with the
+                same value stay together, and stay where they are after an append.
+        """
+        source, parts = self._open_source(), arguments.as_shares(shares)
+        seed = arguments.as_integer("seed", seed)
+        if by is None:
+            found = split_at_random(len(self), parts, seed)
+        else:
+            found = split_by_field(source, as_path(by), parts, seed)
+        return {n: self._view(Subset(source, rows)) for n, rows in zip(shares, found, strict=True)}
+
+    def map(
+        self, function: Callable[[Any], Any], *, batched: bool = False, schema: Any = None
+    ) -> "Snapshot":
+        """A view of what a function makes of each record. It runs each time a record is read.
+
+        It is called from the snapshot's threads, and may be a lambda even if the view is pickled.
+        If it raises, reading raises a `FunctionError` that names the record.
+
+        Args:
+            function: Takes a record and returns one.
+            batched: The function takes columns, as `take` returns them, and returns columns of
+                the same number of records.
+            schema: The type of the results. By default this call infers it from the first 16
+                records. Reading a result that does not fit raises a `SchemaError`.
+        """
+        from snapshot._api.write.feeds import arrow_column
+
+        if not callable(function):
+            raise TypeError(f"map takes a function, not {quote(function)}")
+        kind = BatchFunction if arguments.as_flag("batched", batched) else RecordFunction
+        bounds = schema_bounds(schema)
+        root = None if bounds is None else bounds[1]
+        return self._view(Mapped(self._open_source(), kind(function, arrow_column), root))
 
     def to_arrow(self) -> "pa.Table":
         """All the records as a table. Uncompressed numeric fields share memory with the files."""
-        import pyarrow as pa
+        from snapshot._api.read import export
 
-        schema, batches = self._arrow_batches()
-        return pa.Table.from_batches(batches, schema)
+        return export.arrow_table(self._open_source)
 
     def to_pandas(self) -> "pd.DataFrame":
         """All the records as a data frame, with shaped arrays in the cells of tensor fields."""
-        import pyarrow as pa
+        from snapshot._api.read import export
 
-        from snapshot import _arrow
+        return export.data_frame(self._open_source())
 
-        source = self._open_source()
-        with source.decoding():
-            try:
-                return _arrow.to_pandas(source.root, source.scan())
-            except pa.ArrowException as error:
-                raise UnsupportedError(f"pandas cannot hold the data: {error}") from error
+    def to_dataset(self) -> "ds.Dataset":
+        """A `pyarrow.dataset.Dataset`, of which a query reads only what it needs.
+
+        duckdb, `polars.scan_pyarrow_dataset` and the data set's own methods pass their columns and
+        filters down to it.
+        """
+        from snapshot._api.read.dataset import Dataset
+
+        return Dataset(self._open_source(), self._open_source)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        import pyarrow as pa
+        from snapshot._api.read import export
 
-        reader = pa.RecordBatchReader.from_batches(*self._arrow_batches())
-        return reader.__arrow_c_stream__(requested_schema)
+        return export.arrow_reader(self._open_source).__arrow_c_stream__(requested_schema)
 
     def close(self) -> None:
         """Release the caches and maps. Arrays already returned stay valid.
 
         This also closes its views. Closing a view releases them if nothing else uses them.
         """
-        users = self._opening.users
-        for user in [self] if self._is_view else list(users):
-            user._is_closed, user._read_record = True, None
-            users.discard(user)
-        if not users:
-            self._opening.held.close()
+        self._lease.close()
 
     def __enter__(self) -> Self:
         return self
@@ -230,47 +329,27 @@ class Snapshot:
         return Snapshot, (self._open_source(),)
 
     def __repr__(self) -> str:
-        stored = self._source.stored
-        # Counting the records of a TensorFlow folder can take a pass over it.
-        count = len(self) if stored.format == NATIVE else stored.metadata.num_elements
-        size = f"{count:,} records" if count > 0 or stored.format == NATIVE else stored.format
-        fields = [
-            f"  {escape(shorten('/'.join(map(str, path)))) or 'record'}: {describe(node)}"
-            for path, node in leaves(self._source.root)
-        ]
-        if len(fields) > _MAX_SHOWN_FIELDS:
-            fields[_MAX_SHOWN_FIELDS:] = [f"  and {len(fields) - _MAX_SHOWN_FIELDS:,} more fields"]
-        return "\n".join([f"<Snapshot {stored.path!r}: {size}", *fields]) + ">"
+        return summarize(self._source)
 
     def _repr_html_(self) -> str:
         from snapshot._preview import render_fragment
 
         return render_fragment(self._open_source())
 
+    @cached_property
+    def _schema(self) -> Schema:
+        return Schema(self._source.root)
+
     def _open_source(self) -> Source:
-        if self._is_closed:
+        if self._lease.is_closed:
             raise ValueError("the snapshot is closed")
         return self._source
 
-    def _position(self, index: int) -> int:
-        if not -len(self) <= index < len(self):
-            raise IndexError(f"index {index} is out of range for {len(self)} records")
-        return index % len(self)
-
-    def _positions(self, indices: Any) -> Array:
-        array = np.asarray(list(indices) if isinstance(indices, Iterator) else indices)
-        if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-            found = f"{array.dtype} of shape {array.shape}"
-            raise TypeError(f"indices are a sequence of integers, not {found}")
-        if not array.size:
-            return np.empty(0, np.int64)
-        lowest = int(array.min())
-        self._position(lowest), self._position(int(array.max()))
-        positions = array.astype(np.int64)
-        return positions % len(self) if lowest < 0 else positions
+    def _view(self, source: Source) -> "Snapshot":
+        return Snapshot(source, Lease.share([self._lease]))
 
     def _take(self, indices: Any) -> Column:
-        source, positions = self._open_source(), self._positions(indices)
+        source, positions = self._open_source(), arguments.as_positions(indices, len(self))
         return source.take(positions) if len(positions) else layout.empty(source.root)
 
     def _slice(self, positions: range) -> Any:
@@ -279,17 +358,6 @@ class Snapshot:
             return self.take(np.arange(positions.start, positions.stop, positions.step))
         return source.to_columns(source.read(positions.start, positions.start + len(positions)))
 
-    def _arrow_batches(self) -> "tuple[pa.Schema, Iterator[pa.RecordBatch]]":
-        from snapshot import _arrow
-
-        exporter = _arrow.Exporter(self._open_source().root)
-
-        def export(piece: Column) -> "Iterator[pa.RecordBatch]":
-            with self._open_source().decoding():
-                return hand_over(list(exporter.batches(piece)))
-
-        return exporter.schema, chain.from_iterable(map(export, self._source.scan()))
-
 
 def source_of(snap: Snapshot) -> Source:
     """What an open snapshot reads from, for the rest of the library."""
@@ -297,7 +365,25 @@ def source_of(snap: Snapshot) -> Source:
 
 
 def release_on_close(snap: Snapshot, held: ExitStack) -> None:
-    snap._opening.held.enter_context(held)
+    snap._lease.openings[0].held.enter_context(held)
+
+
+def concat(snapshots: Iterable[Snapshot]) -> Snapshot:
+    """A view of the records of several snapshots or views, one after the other.
+
+    Their schemas are joined as for an append. It has the `attrs` of them all, except those on which
+    they differ, which it leaves out with a warning. Closing one of the snapshots closes it.
+    """
+    if isinstance(snapshots, Snapshot | Mapping | str) or not isinstance(snapshots, Iterable):
+        raise TypeError(f"concat takes a list of snapshots, not {type(snapshots).__name__}")
+    parts = list(snapshots)
+    if not parts:
+        raise ValueError("concat needs at least one snapshot")
+    for part in parts:
+        if not isinstance(part, Snapshot):
+            raise TypeError(f"concat takes what snapshot.open returns, not {quote(part)}")
+    source = concatenate([part._open_source() for part in parts])
+    return Snapshot(source, Lease.share(part._lease for part in parts))
 
 
 def open(
@@ -328,7 +414,7 @@ def open(
     bounds = schema_bounds(schema)
     source = open_source(
         locate(path, filesystem),
-        verify=verify,
+        verify=arguments.as_flag("verify", verify),
         schema=None if bounds is None else bounds[0],
         allow_unfinalized=allow_unfinalized,
         cycle_length=cycle_length,

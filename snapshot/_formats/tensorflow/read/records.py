@@ -19,7 +19,8 @@ from snapshot._formats.tensorflow.spec.record_cutter import (
     Framing,
     tfrecord_codec,
 )
-from snapshot._formats.tensorflow.spec.streams import Codec, expand_snappy, open_stream
+from snapshot._formats.tensorflow.spec.snappy_blocks import expand_snappy
+from snapshot._formats.tensorflow.spec.streams import Codec, open_stream
 from snapshot._model.columns import offsets_of
 from snapshot._model.types.dtypes import Array
 from snapshot._proto.snapshot_pb2 import SnapshotTensorMetadata
@@ -35,7 +36,14 @@ class RecordFile:
     """
 
     def __init__(
-        self, layout: FolderLayout, number: int, *, window: int, verify: bool, strict: bool = False
+        self,
+        layout: FolderLayout,
+        number: int,
+        *,
+        window: int,
+        verify: bool,
+        strict: bool = False,
+        threads: int = 1,
     ) -> None:
         listed = layout.files[number]
         file = layout.folder.open(listed.name)
@@ -49,7 +57,7 @@ class RecordFile:
         self.codec = tfrecord_codec(head) if version == 2 else _old_codec(head, version)
         num_frames = len(self._codes) if version == 2 else 1 + self._is_packed
         self._framing = Framing(num_frames, has_checksums=version == 2, verify=verify)
-        self.stream = open_stream(file, listed.size, self.codec, window)
+        self.stream = open_stream(file, listed.size, self.codec, window, threads)
         allow_cut = not (strict or layout.is_finished)
         self._reader = FrameReader(self.stream, self._framing, allow_cut=allow_cut)
         self._damage: CorruptError | None = None

@@ -1,8 +1,8 @@
 """One pass over a snapshot's shards, held to the counts that its folder claims."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.tensorflow.folder_layout import FolderLayout, Kind, Shard
@@ -10,12 +10,14 @@ from snapshot._formats.tensorflow.read import positions
 from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, Block
 from snapshot._formats.tensorflow.read.interleave import interleave
 from snapshot._formats.tensorflow.read.records import RecordFile
+from snapshot._formats.tensorflow.spec.streams import Codec
 from snapshot._threads import Task
 from snapshot.errors import CorruptError, SnapshotError
 
 # What the shards that are read side by side share, and the least that one of them gets.
 _ALL_WINDOWS_BYTES = 16 << 20
 _MIN_WINDOW_BYTES = 4 << 10
+_MIN_THREADED_WINDOW_BYTES = 256 << 10  # a snappy block of TensorFlow's
 _MAX_READ_AHEAD_BYTES = 16 << 20
 
 
@@ -26,17 +28,20 @@ def share_out(layout: FolderLayout, cycle_length: int | None) -> tuple[int, int]
     return slots, min(max(_ALL_WINDOWS_BYTES // slots, _MIN_WINDOW_BYTES), BLOCK_BYTES)
 
 
+@dataclass
 class Checks:
     """What the shards are held to as they are read. These raise at the first damage."""
 
-    def __init__(self, layout: FolderLayout, window: int, stride: int | None, verify: bool) -> None:
-        self.layout = layout
-        self.window = window
-        self.stride = stride
-        self.verify = verify
+    layout: FolderLayout
+    window: int
+    stride: int | None
+    verify: bool
+    threads: int = 1  # that decompress each file
 
     def open_file(self, number: int) -> RecordFile:
-        return RecordFile(self.layout, number, window=self.window, verify=self.verify)
+        return RecordFile(
+            self.layout, number, window=self.window, verify=self.verify, threads=self.threads
+        )
 
     def check_positions(self, block: Block, shard_id: int, count: int) -> None:
         """`count` records of the shard came before the block."""
@@ -111,30 +116,39 @@ class Reading:
     stride: int | None
 
     def blocks(self, start: int, threads: int) -> Iterator[Block]:
-        """The records from `start` on, read one block ahead of the caller."""
-        pid, blocks = os.getpid(), self._blocks(start)
-        task = _read_ahead(blocks, threads)
-        while block := task():
-            is_huge = len(block.data) > _MAX_READ_AHEAD_BYTES
-            task = _read_ahead(blocks, 1 if is_huge else threads)
+        """The records from `start` on, while other threads work ahead of the caller."""
+        pid, blocks = os.getpid(), self._start(start, threads)
+        while block := next(blocks, None):
             start += len(block)
             yield block
             del block  # or a huge record would outlive the reading of the next
-            if pid != os.getpid():  # the thread that was reading ahead did not survive the fork
-                pid, blocks = os.getpid(), self._blocks(start)
-                task = _read_ahead(blocks, threads)
+            if pid != os.getpid():  # the threads that were working ahead did not survive the fork
+                pid, blocks = os.getpid(), self._start(start, threads)
 
-    def _blocks(self, skipped: int) -> Iterator[Block]:
+    def _start(self, start: int, threads: int) -> Iterator[Block]:
+        """Decompressing frees the interpreter, so it is the best work to give other threads."""
         slots, window = share_out(self.layout, self.cycle_length)
         checks = Checks(self.layout, window, self.stride, self.verify)
-        readers = [ShardReader(shard, checks) for shard in self.layout.shards]
-        for block in interleave((reader.read for reader in readers), slots):
-            if skipped < len(block):
-                yield block[skipped:]
-            skipped = max(skipped - len(block), 0)
-            del block
-        checks.check_counts([reader.count for reader in readers])
+        has_room = threads > 1 and window >= _MIN_THREADED_WINDOW_BYTES
+        if has_room and self.layout.files and checks.open_file(0).codec is not Codec.NONE:
+            return _read_all(replace(checks, threads=max(threads // slots, 2)), slots, start)
+        return _one_ahead(_read_all(checks, slots, start), threads)
 
 
-def _read_ahead(blocks: Iterator[Block], threads: int) -> Callable[[], Block | None]:
-    return Task(lambda: next(blocks, None), threads).result
+def _read_all(checks: Checks, slots: int, skipped: int) -> Iterator[Block]:
+    readers = [ShardReader(shard, checks) for shard in checks.layout.shards]
+    for block in interleave((reader.read for reader in readers), slots):
+        if skipped < len(block):
+            yield block[skipped:]
+        skipped = max(skipped - len(block), 0)
+        del block
+    checks.check_counts([reader.count for reader in readers])
+
+
+def _one_ahead(blocks: Iterator[Block], threads: int) -> Iterator[Block]:
+    task = Task(lambda: next(blocks, None), threads)
+    while block := task.result():
+        is_huge = len(block.data) > _MAX_READ_AHEAD_BYTES
+        task = Task(lambda: next(blocks, None), 1 if is_huge else threads)
+        yield block
+        del block

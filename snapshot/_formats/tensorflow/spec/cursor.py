@@ -1,9 +1,11 @@
 """Reading protobuf's wire format in many messages at once."""
 
+from typing import Any
+
 import numpy as np
 
 from snapshot._formats.protobuf_wire import varint
-from snapshot._model.columns import take_ranges
+from snapshot._model.columns import Lists, take, take_ranges
 from snapshot._model.types.dtypes import Array
 
 _MAX_VARINT_SHIFT = 56  # nine bytes: all that a size can need
@@ -98,5 +100,11 @@ class Cursor:
             return self.data[self.at[0] : self.stops[0]]
         if size and (sizes == size).all():
             return unaligned(self.data, f"V{size}")[self.at].view(np.uint8)
-        gathered: Array = take_ranges(self.data, self.at, sizes)
+        edges = np.stack([self.at, self.stops], axis=1).reshape(-1)
+        if (edges[1:] < edges[:-1]).any():
+            gathered: Array = take_ranges(self.data, self.at, sizes)
+        else:  # in stored order they are every second list of a column, which is taken faster
+            lists = Lists(edges - edges[0], self.data[edges[0] : edges[-1]])
+            taken: Any = take(lists, np.arange(0, len(edges), 2))
+            gathered = taken.items
         return gathered

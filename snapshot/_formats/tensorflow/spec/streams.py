@@ -5,27 +5,28 @@ from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 from isal import isal_zlib
 
-from snapshot._formats.protobuf_wire import MAX_MESSAGE_BYTES, read_varint
+from snapshot._formats.protobuf_wire import read_varint
+from snapshot._formats.tensorflow.spec import snappy_blocks
+from snapshot._formats.tensorflow.spec.snappy_blocks import OPENING_BYTES, SIZE_BYTES
+from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
 from snapshot._storage import File
+from snapshot._threads import Task
 from snapshot.errors import CorruptError
 
-# No valid stream expands by more.
-_MAX_DEFLATE_RATIO = 1040
-_MAX_SNAPPY_RATIO = 22
+_MAX_DEFLATE_RATIO = 1040  # no valid stream expands by more
 _MAX_STEP_BYTES = 1 << 20
 # ISA-L inflates three times as fast as zlib, but with twice the state, which tells where
 # thousands of files are read side by side, each through a small window.
 _MIN_ISAL_WINDOW_BYTES = 64 << 10
-_SNAPPY_OPENING_BYTES = 9  # a block's stored size, and its expanded size as a varint
 _NOTHING = np.empty(0, np.uint8)
 
 
@@ -34,24 +35,6 @@ class Codec(StrEnum):
     GZIP = "gzip"
     ZLIB = "zlib"
     SNAPPY = "snappy"
-
-
-@cache
-def snappy() -> Any:
-    import pyarrow as pa
-
-    return pa.Codec("snappy")
-
-
-def expand_snappy(block: Any) -> Array:
-    """One raw snappy block's content, or a `ValueError`."""
-    size, _ = read_varint(block, 0)
-    if size > min(_MAX_SNAPPY_RATIO * len(block), MAX_MESSAGE_BYTES):
-        raise ValueError(f"a snappy block of {len(block)} bytes claims to hold {size}")
-    try:
-        return np.frombuffer(snappy().decompress(block, size), np.uint8)
-    except OSError:
-        raise ValueError("a snappy block is damaged") from None
 
 
 class Stream(ABC):
@@ -90,12 +73,17 @@ class Stream(ABC):
         """Let go of what is past the window and can be had again."""
 
 
-def open_stream(file: File, size: int, codec: Codec, window: int) -> Stream:
-    """A stream of the file's first `size` bytes."""
+def open_stream(file: File, size: int, codec: Codec, window: int, threads: int = 1) -> Stream:
+    """A stream of the file's first `size` bytes.
+
+    With several `threads`, those decompress the next few windows while the caller works.
+    """
     if codec is Codec.NONE:
         return _Plain(file, size, window, 1)
     if codec is Codec.SNAPPY:
-        return _Snappy(file, size, window)
+        return _Snappy(file, size, window, threads)
+    if threads > 1:
+        return _DeflateAhead(file, size, window, codec, threads)
     return _Deflate(file, size, window, codec)
 
 
@@ -130,12 +118,19 @@ class _Compressed(Stream):
         """Make sure that `_produced` is not past `offset`, and is near it if that is cheap."""
 
     def read(self, size: int) -> Array:
-        data = np.empty(min(size, self.max_size - self.offset), np.uint8)
+        data = allocate(min(size, self.max_size - self.offset))
         filled = 0
         while filled < len(data) and (chunk := self._next(len(data) - filled)) is not None:
             data[filled : filled + len(chunk)] = chunk
             filled += len(chunk)
         return data[:filled]
+
+    def read_chunks(self, size: int) -> list[Array]:
+        """Like `read`, but without the copy that joins them."""
+        chunks, stop = [], self.offset + size
+        while self.offset < stop and (chunk := self._next(stop - self.offset)) is not None:
+            chunks.append(chunk)
+        return chunks
 
     def _next(self, limit: int) -> Array | None:
         while not self._held:
@@ -236,21 +231,56 @@ class _Deflate(_Compressed):
         return _NOTHING
 
 
-class _Snappy(_Compressed):
-    """Raw snappy blocks, each after its size as a big-endian u32."""
+class _DeflateAhead(_Compressed):
+    """Deflate can only be undone in order, so one other thread keeps a window ahead."""
 
-    def __init__(self, file: File, size: int, window: int) -> None:
-        super().__init__(file, size, window, _MAX_SNAPPY_RATIO)
+    def __init__(self, file: File, size: int, window: int, codec: Codec, threads: int) -> None:
+        super().__init__(file, size, window, _MAX_DEFLATE_RATIO)
+        self._source = _Deflate(file, size, window, codec)
+        self._chunks = _inflate_ahead(self._source, threads)
+
+    @property
+    def position(self) -> int:
+        return self._source.position
+
+    def _approach(self, offset: int) -> None:
+        assert offset >= self._produced, "a stream that works ahead is read from front to back"
+
+    def _produce(self, wanted: int) -> Array | None:
+        if (chunk := next(self._chunks, None)) is None:
+            self.damage, self.is_cut = self._source.damage, self._source.is_cut
+        return chunk
+
+
+def _inflate_ahead(source: _Deflate, threads: int) -> Iterator[Array]:
+    inflate = partial(source.read_chunks, source.window)
+    task = Task(inflate, threads)
+    while chunks := task.result():
+        task = Task(inflate, threads)
+        yield from chunks
+
+
+class _Snappy(_Compressed):
+    """Takes the blocks that other threads have expanded, and goes on alone where they stop."""
+
+    def __init__(self, file: File, size: int, window: int, threads: int) -> None:
+        super().__init__(file, size, window, snappy_blocks.MAX_RATIO)
         # Where each block seen so far starts, in the stream and in the file.
         self._offsets, self._positions = array("q", [0]), array("q", [0])
         self._block = 0
         self._input, self._input_start = memoryview(b""), 0
+        self._ahead: Iterator[tuple[int, Array]] = iter(())
+        self._max_held_bytes = window
+        if threads > 1:
+            self._ahead = snappy_blocks.expand_ahead(file, size, window, threads)
+            self._max_held_bytes *= snappy_blocks.MAX_BLOCK_WINDOWS
 
     @property
     def position(self) -> int:
         return self._positions[self._block]
 
     def _approach(self, offset: int) -> None:
+        self._ahead = iter(())
         self._block = bisect_right(self._offsets, offset) - 1
         self._produced = self._offsets[self._block]
         self.damage = None
@@ -258,36 +288,45 @@ class _Snappy(_Compressed):
     def rest(self) -> None:
         if len(self._input) > 2 * self.window:
             self._input = memoryview(b"")
-        if self._block and self._produced - self._offsets[self._block - 1] > self.window:
+        if self._block and self._produced - self._offsets[self._block - 1] > self._max_held_bytes:
             self._held.clear()
             self._approach(self.offset)
 
     def _read_input(self, position: int, size: int, wanted: int) -> memoryview:
         start = position - self._input_start
         if start < 0 or start + size > len(self._input):
-            ahead = min(max(size + _SNAPPY_OPENING_BYTES, wanted), self._size - position)
+            ahead = min(max(size + OPENING_BYTES, wanted), self._size - position)
             self._input, self._input_start, start = self._file.read(position, ahead), position, 0
         return self._input[start : start + size]
 
     def _produce(self, wanted: int) -> Array | None:
         if (position := self.position) == self._size:
             return None
-        opening = self._read_input(position, _SNAPPY_OPENING_BYTES, wanted)
-        size = int.from_bytes(opening[:4], "big")
-        if position + 4 + size > self._size:
+        if ready := next(self._ahead, None):
+            size, chunk = ready
+            self._advance(size, len(chunk))
+            return chunk
+        opening = self._read_input(position, OPENING_BYTES, wanted)
+        size = int.from_bytes(opening[:SIZE_BYTES], "big")
+        if position + SIZE_BYTES + size > self._size:
             self._fail("the file ends inside a snappy block", position, is_cut=True)
             return None
         try:
-            expanded, chunk = read_varint(opening, 4)[0], _NOTHING
+            expanded, chunk = read_varint(opening, SIZE_BYTES)[0], _NOTHING
             is_passed_over = self._produced + expanded < self.offset
             if not is_passed_over:
-                chunk = expand_snappy(self._read_input(position + 4, size, wanted))
+                block = self._read_input(position + SIZE_BYTES, size, wanted)
+                chunk = snappy_blocks.expand_snappy(block)
         except ValueError:
             self._fail("a snappy block is damaged", position)
             return None
-        self._block += 1
-        if self._block == len(self._offsets):
-            self._offsets.append(self._produced + expanded)
-            self._positions.append(position + 4 + size)
+        self._advance(size, expanded)
         self._produced += expanded * is_passed_over
         return chunk
+
+    def _advance(self, size: int, expanded: int) -> None:
+        """Go on to the next block, after one of these sizes."""
+        self._block += 1
+        if self._block == len(self._offsets):
+            self._offsets.append(self._offsets[-1] + expanded)
+            self._positions.append(self._positions[-1] + SIZE_BYTES + size)

@@ -21,7 +21,7 @@ from snapshot._formats.tensorflow.read.naming import stored_fields
 from snapshot._formats.tensorflow.spec.checksums import checksum, mask
 from snapshot._formats.tensorflow.spec.element_spec import NONE
 from snapshot._formats.tensorflow.spec.record_cutter import LENGTH
-from snapshot._formats.tensorflow.spec.streams import snappy
+from snapshot._formats.tensorflow.spec.snappy_blocks import snappy
 from snapshot._formats.tensorflow.spec.tensors import shape_field, tensor_header
 from snapshot._formats.tensorflow.spec.variants import RAGGED_OPENING, SPARSE_OPENING
 from snapshot._model.columns import Column, Lists

@@ -15,7 +15,8 @@ from snapshot._formats.tensorflow.folder_layout import FILE_NAME, SHARD_NAME, pa
 from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES
 from snapshot._formats.tensorflow.read.naming import stored_fields
 from snapshot._formats.tensorflow.spec.element_spec import SPEC_NAME, serialize_spec
-from snapshot._formats.tensorflow.spec.streams import Codec, snappy
+from snapshot._formats.tensorflow.spec.snappy_blocks import SIZE_BYTES, snappy
+from snapshot._formats.tensorflow.spec.streams import Codec
 from snapshot._formats.tensorflow.write import encoder
 from snapshot._model.columns import Column, cut
 from snapshot._model.types import Field, ListOf, Node, Struct, Unknown
@@ -211,7 +212,7 @@ class _File:
         if self._codec is Codec.SNAPPY:
             starts = range(0, len(data), _SNAPPY_BLOCK_BYTES)
             blocks = (snappy().compress(data[n : n + _SNAPPY_BLOCK_BYTES]) for n in starts)
-            self._output.write(b"".join(len(b).to_bytes(4, "big") + b for b in blocks))
+            self._output.write(b"".join(len(b).to_bytes(SIZE_BYTES, "big") + b for b in blocks))
         else:
             self._output.write(self._deflater.compress(data) if self._deflater else data)
 

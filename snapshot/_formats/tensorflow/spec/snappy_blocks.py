@@ -1,0 +1,90 @@
+"""Raw snappy blocks. A file of them has each after its size, as a big-endian u32."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from snapshot._formats.protobuf_wire import MAX_MESSAGE_BYTES, read_varint
+from snapshot._model.types.dtypes import Array
+from snapshot._storage import File
+from snapshot._threads import Task, read_ahead
+
+MAX_RATIO = 22  # no valid block expands by more
+SIZE_BYTES = 4
+OPENING_BYTES = SIZE_BYTES + 5  # a block starts with its expanded size, as a varint
+# TensorFlow gives a large tensor a block of its own. Those past this size are not worked on ahead.
+MAX_BLOCK_WINDOWS = 4
+
+
+@cache
+def snappy() -> Any:
+    import pyarrow as pa
+
+    return pa.Codec("snappy")
+
+
+def expand_snappy(block: Any) -> Array:
+    """One block's content, or a `ValueError`."""
+    size, _ = read_varint(block, 0)
+    if size > min(MAX_RATIO * len(block), MAX_MESSAGE_BYTES):
+        raise ValueError(f"a snappy block of {len(block)} bytes claims to hold {size}")
+    try:
+        return np.frombuffer(snappy().decompress(block, size), np.uint8)
+    except OSError:
+        raise ValueError("a snappy block is damaged") from None
+
+
+def expand_ahead(file: File, size: int, window: int, threads: int) -> Iterator[tuple[int, Array]]:
+    """Each block's stored size and content, with up to `threads` windows in the making.
+
+    It stops short of a block that is damaged or too large, and does not say why.
+    """
+    calls = (partial(_expand_all, run) for run in _read_runs(file, size, window, threads))
+    with suppress(ValueError):
+        for expanded in read_ahead(calls, threads):
+            yield from expanded
+
+
+def _expand_all(blocks: list[memoryview]) -> list[tuple[int, Array]]:
+    return [(len(block), expand_snappy(block)) for block in blocks]
+
+
+def _read_runs(file: File, size: int, window: int, threads: int) -> Iterator[list[memoryview]]:
+    """The stored blocks, in runs that expand to about a window."""
+    read = partial(_read_blocks, file, size, window)
+    position, reading = 0, Task(partial(read, 0), threads)
+    while blocks := reading.result():
+        position += sum(SIZE_BYTES + len(block) for block in blocks)
+        reading = Task(partial(read, position), threads)
+        run, run_bytes = [], 0
+        for block in blocks:
+            run.append(block)
+            run_bytes += read_varint(block, 0)[0]
+            if run_bytes >= window:
+                yield run
+                run, run_bytes = [], 0
+        if run:
+            yield run
+
+
+def _read_blocks(file: File, size: int, window: int, position: int) -> list[memoryview]:
+    """The next whole blocks, as many as one read brings."""
+    left, limit = size - position, MAX_BLOCK_WINDOWS * window
+    if not left:
+        return []
+    data = file.read(position, min(2 * window, left))
+    first_stop = SIZE_BYTES + int.from_bytes(data[:SIZE_BYTES], "big")
+    if len(data) < first_stop <= min(limit, left):
+        data = file.read(position, first_stop)
+    blocks, start = [], SIZE_BYTES
+    with suppress(ValueError):  # also at the end of the data
+        while read_varint(data, start)[0] <= limit:
+            stop = start + int.from_bytes(data[start - SIZE_BYTES : start], "big")
+            if stop > len(data):
+                break
+            blocks.append(data[start:stop])
+            start = stop + SIZE_BYTES
+    return blocks

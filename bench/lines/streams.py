@@ -17,6 +17,7 @@ from bench.limits import bare_of
 from bench.lines.bulk import read_limits, writing
 from bench.results import Measurement, Metric
 from bench.tf_data import BATCH_SIZE
+from bench.tf_floor import Floor
 from bench.timing import Contender, Rounds, clock, drain, race
 
 # TensorFlow would take minutes over a whole workload, so both sides get only its first records.
@@ -70,6 +71,11 @@ def tensorflow_batches(data: Data, rounds: Rounds, *, codec: str) -> Measurement
         names.TENSORFLOW: _tensorflow_passing(path, batches.__iter__, per=len(data)),
         names.MEMCPY: read_limits(data, per=len(data))[names.MEMCPY],
     }
+    if codec != "none":
+        floor = Floor(path, codec)
+        (plain,) = tf_data.folder(data, "none").rglob("*.snapshot")
+        tables.check(floor.run() == plain.stat().st_size, f"bare {codec} lost bytes")
+        contenders[f"bare {codec} and CRC"] = lambda _: clock(floor.run, per=len(data))
     return race(contenders, rounds)
 
 

@@ -9,8 +9,10 @@ import pytest
 
 import snapshot
 from snapshot import Field, Schema, errors
-from snapshot._formats.tensorflow.read import interleave, shards
+from snapshot._formats.tensorflow.folder_layout import find_layout
+from snapshot._formats.tensorflow.read import blocks, interleave, shards
 from snapshot._proto.tensor_pb2 import DT_FLOAT, DT_INT32, DT_INT64, DT_STRING, DT_UINT8, DT_VARIANT
+from snapshot._storage import locate
 from tests.support import assert_same, contents
 from tests.tensorflow.build import (
     COMPRESS,
@@ -77,10 +79,13 @@ def test_threads_share_a_snapshot(tmp_path, codec):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_an_iterator_goes_on_in_a_forked_child(tmp_path, monkeypatch):
+@pytest.mark.parametrize("codec", COMPRESS)
+def test_an_iterator_goes_on_in_a_forked_child(tmp_path, monkeypatch, codec):
+    monkeypatch.setattr(shards, "_MIN_THREADED_WINDOW_BYTES", 0)
     monkeypatch.setattr(shards, "BLOCK_BYTES", 200)
     monkeypatch.setattr(interleave, "BLOCK_BYTES", 200)
-    records = iter(snapshot.open(make_folder(tmp_path, [integers(*range(99))], spec=SCALAR)))
+    make_folder(tmp_path, [COMPRESS[codec](integers(*range(99)))], spec=SCALAR)
+    records = iter(snapshot.open(tmp_path, threads=2))
     assert next(records) == 0
     if not (pid := os.fork()):
         try:
@@ -102,6 +107,21 @@ def test_many_shards_are_read_without_holding_a_record_of_each(tmp_path, monkeyp
         assert tracemalloc.get_traced_memory()[1] < 16 << 20  # a record of each is 25 MB
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("num_shards", [1, 4])
+def test_wider_records_do_not_make_more_blocks(tmp_path, monkeypatch, num_shards):
+    """Each block costs some calls for each field, so more of them would be quadratic."""
+    monkeypatch.setattr(blocks, "_FIELDS_PER_BLOCK", 4)
+    for module in shards, interleave:
+        monkeypatch.setattr(module, "BLOCK_BYTES", 2000)
+
+    def count_blocks(width):
+        files = [integers(*range(width)) * (200 // num_shards)] * num_shards
+        layout = find_layout(locate(make_folder(tmp_path / str(width), files, [DT_INT64] * width)))
+        return len(list(shards.Reading(layout, True, None, None).blocks(0, threads=1)))
+
+    assert count_blocks(60) <= 2 * count_blocks(4)
 
 
 def test_short_lists_of_items_are_padded_like_tensorflow_does(tmp_path):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from snapshot import Field, Schema, errors
+from snapshot._formats.protobuf_wire import sized_field
 from snapshot._formats.tensorflow import is_tfrecord, read_examples, tfrecord_examples
 from snapshot._model.columns.check import check_column
 from snapshot._model.python.decode import to_values
@@ -106,18 +107,48 @@ def test_features_that_do_not_fit_are_named(read, second, schema, message):
         read(example(x=[1]), second, schema=schema)
 
 
+def nest(content, *numbers):
+    """The content as a field of messages, the outermost first."""
+    for number in reversed(numbers):
+        content = sized_field(number, content)
+    return content
+
+
+DOCUMENT = example(doc=[b"cats"])[12:-4]
+OTHER_MESSAGES = {
+    "a tensor": integers(1),
+    "no message": frame(b"a line of text"),
+    "a field among the features": frame(bytes.fromhex("0a02 1001")),
+    "a field in a feature": frame(bytes.fromhex("0a0b 0a09 0a0178 1204 22020801")),
+    "a field beside a name": frame(bytes.fromhex("0a09 0a07 0a0178 1200 1801")),
+    "examples with a context": frame(nest(DOCUMENT, 1) + nest(DOCUMENT, 2)),
+    "a list of examples": frame(nest(DOCUMENT, 1) * 3),
+    "features and an example": frame(DOCUMENT + nest(DOCUMENT, 2)),
+    "nested text": frame(nest(b"cats", 1, 1, 1)),
+    "a list of nested text": frame(nest(b"cats", 2, 1, 1) * 3),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_MESSAGES)
+@pytest.mark.parametrize("before", [b"", example(x=[1])], ids=["first", "second"])
+def test_other_messages_are_unsupported(read, before, kind):
+    with pytest.raises(errors.UnsupportedError, match=r"not a tf\.train\.Example") as refusal:
+        read(before + OTHER_MESSAGES[kind])
+    assert refusal.value.offset == len(before)
+
+
 @pytest.mark.parametrize(
-    "content",
+    ("content", "expected"),
     [
-        integers(1),
-        frame(bytes.fromhex("0a02 1001")),
-        frame(bytes.fromhex("0a0b 0a09 0a0178 1204 22020801")),
+        (frame(b""), {}),
+        (example(x=None), {"x": None}),
+        (example({"a\nb": []}), {"a\nb": []}),
+        (frame(DOCUMENT + nest(b"s", 2, 1, 1)), {"doc": np.array([b"cats"], object), "s": []}),
     ],
-    ids=["at the top", "among the features", "in a feature"],
+    ids=["no features", "no value", "an odd name", "an empty value that its writer left out"],
 )
-def test_other_messages_are_refused(read, content):
-    with pytest.raises(errors.CorruptError, match=r"not a tf\.train\.Example"):
-        read(content)
+def test_examples_with_little_in_them_are_still_examples(read, content, expected):
+    assert_same(read(content)[1], [expected])
 
 
 def test_every_flipped_byte_and_cut_record_is_caught(read):

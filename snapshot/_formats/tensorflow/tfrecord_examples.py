@@ -10,7 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from snapshot._formats.tensorflow.read.blocks import scale_for
 from snapshot._formats.tensorflow.spec.element_spec import NONE
+from snapshot._formats.tensorflow.spec.examples import is_other_message
 from snapshot._formats.tensorflow.spec.record_cutter import (
     HEAD_BYTES,
     FrameReader,
@@ -28,11 +30,11 @@ from snapshot._model.types.mismatch import Mismatch, describe_path, within
 from snapshot._progress import Progress
 from snapshot._proto.example_pb2 import Feature, SequenceExample
 from snapshot._storage import Folder
-from snapshot.errors import CorruptError, LimitError, SchemaError
+from snapshot.errors import LimitError, SchemaError, UnsupportedError
 
 _WINDOW_BYTES = 1 << 20  # parsed messages are many times larger
 _MAX_CELLS = 1 << 18  # records times features, in one column
-_NO_EXAMPLE = "the record is not a tf.train.Example or SequenceExample"
+_NO_EXAMPLE = "the record is intact, but is not a tf.train.Example or SequenceExample"
 _DTYPES = {"bytes_list": "bytes", "float_list": "float32", "int64_list": "int64"}
 
 # A feature's name, and whether it is a feature list.
@@ -52,16 +54,16 @@ def read_examples(
     done, total = 0, 2 * sum(sizes)
     survey = _Survey()
     for (folder, name), size in zip(files, sizes, strict=True):
-        for offset, example in _examples(folder, name):
+        for offset, example in _examples(folder, name, check_type=True):
             survey.add(example, folder.path_of(name), offset)
         progress(done := done + size, total)
     keys, root = survey.keys_by_field(), survey.root(schema)
     if not survey.count:
         yield root, layout.empty(root)
         return
-    count, limit = 0, max(_MAX_CELLS // max(len(keys), 1), 1)
+    count = 0
     for (folder, name), size in zip(files, sizes, strict=True):
-        for piece in _pieces(_examples(folder, name), limit):
+        for piece in _pieces(_examples(folder, name, check_type=False), len(keys)):
             try:
                 yield root, _to_column(piece, root, keys, survey.features)
             except Mismatch as mismatch:
@@ -78,8 +80,10 @@ def _open(folder: Folder, name: str, window: int) -> Stream:
     return open_stream(file, file.size, tfrecord_codec(head), window)
 
 
-def _examples(folder: Folder, name: str) -> Iterator[tuple[int, SequenceExample]]:
-    """Each record with its offset."""
+def _examples(
+    folder: Folder, name: str, *, check_type: bool
+) -> Iterator[tuple[int, SequenceExample]]:
+    """Each record with its offset. One that matches its checksum is not damaged, whatever it is."""
     reader = FrameReader(_open(folder, name, _WINDOW_BYTES), Framing(1, has_checksums=True))
     while found := reader.read():
         base, frames = found
@@ -87,21 +91,26 @@ def _examples(folder: Folder, name: str) -> Iterator[tuple[int, SequenceExample]
         offsets = (base + frames.edges).tolist()
         bounds = frames.starts[:, 0].tolist(), frames.stops[:, 0].tolist()
         for offset, start, stop in zip(offsets, *bounds, strict=False):
+            payload = view[start:stop]
             try:
-                example = SequenceExample.FromString(view[start:stop])
+                example = SequenceExample.FromString(payload)
             except (DecodeError, UnicodeDecodeError):
-                raise CorruptError(_NO_EXAMPLE, file=folder.path_of(name), offset=offset) from None
+                example = None
+            if example is None or (check_type and is_other_message(payload, example)):
+                raise UnsupportedError(_NO_EXAMPLE, file=folder.path_of(name), offset=offset)
             yield offset, example
 
 
 def _pieces(
-    examples: Iterator[tuple[int, SequenceExample]], limit: int
+    examples: Iterator[tuple[int, SequenceExample]], num_features: int
 ) -> Iterator[list[SequenceExample]]:
+    scale = scale_for(num_features)
+    limit = max(scale * _MAX_CELLS // max(num_features, 1), 1)
     for start, first in examples:
         piece = [first]
         for offset, example in islice(examples, limit - 1):
             piece.append(example)
-            if offset - start > _WINDOW_BYTES:
+            if offset - start > scale * _WINDOW_BYTES:
                 break
         yield piece
 
@@ -121,10 +130,6 @@ class _Survey:
         self.features: dict[_Key, _Seen] = defaultdict(_Seen)
 
     def add(self, example: SequenceExample, path: str, offset: int) -> None:
-        size = example.ByteSize()
-        example.DiscardUnknownFields()
-        if example.ByteSize() != size:  # another kind of message, whose content would be lost
-            raise CorruptError(_NO_EXAMPLE, file=path, offset=offset)
         try:
             for name, feature in example.context.feature.items():
                 self.features[name, False].count += self._add((name, False), feature)

@@ -27,7 +27,8 @@ def validate(folder: Folder, *, threads: int, progress: Progress) -> Report:
     except SnapshotError as error:
         kind = None if isinstance(error, NotFoundError) else "tensorflow"
         return Report(folder.path, kind, 0, (Problem.from_error(error),))
-    walk = _Walk(layout, BLOCK_BYTES, is_salvage=False)
+    _, window = share_out(layout, cycle_length=1)
+    walk = _Walk(layout, window, is_salvage=False)
     total, counts = sum(file.size for file in layout.files), []
     for shard in layout.shards:
         reader = ShardReader(shard, walk)
@@ -53,7 +54,8 @@ def salvage(folder: Folder, *, threads: int) -> tuple[Node, Iterator[Column | Pr
 
     def findings() -> Iterator[Column | Problem]:
         readers = [ShardReader(shard, walk) for shard in layout.shards]
-        yield from map(decoder.decode, interleave((reader.read for reader in readers), slots))
+        blocks = interleave((reader.read for reader in readers), slots, len(layout.codes))
+        yield from map(decoder.decode, blocks)
         walk.check_counts([reader.count for reader in readers])
         yield from walk.problems
 

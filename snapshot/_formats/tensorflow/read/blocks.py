@@ -9,9 +9,20 @@ from snapshot._formats.tensorflow.spec.cursor import Cursor
 from snapshot._model.types.dtypes import Array
 
 BLOCK_BYTES = 2 << 20
+_FIELDS_PER_BLOCK = 1024
+_MAX_SCALE = 16
 
 # A record's file, by its number in the layout, and its bytes in that file's stream.
 PLACE = np.dtype([("file", np.int32), ("offset", np.int64), ("size", np.int64)])
+
+
+def scale_for(num_fields: int) -> int:
+    """How many times the usual size a block of such records has.
+
+    Each field of a block costs a few calls. If wider records meant fewer of them in a block, the
+    time would grow with the square of the number of fields.
+    """
+    return min(1 + num_fields // _FIELDS_PER_BLOCK, _MAX_SCALE)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Blocks as columns."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from snapshot._formats.tensorflow.folder_layout import FolderLayout
@@ -15,7 +17,7 @@ from snapshot._model.columns.selection import Selection, project
 from snapshot._model.python.encode import Context, encoder_for
 from snapshot._model.types import Field, Node, Struct
 from snapshot._model.types.dtypes import VARIANT_CODE
-from snapshot._model.types.mismatch import Mismatch, Path, describe_path
+from snapshot._model.types.mismatch import Key, Mismatch, Path, describe_path
 from snapshot.errors import CorruptError, SchemaError, SnapshotError, UnsupportedError
 
 # What a block's tensors may grow by, where their lists of items are shorter than their shapes.
@@ -70,10 +72,9 @@ class Decoder:
         self, block: Block, node: Node, selection: Selection, path: Path, reader: DenseReader
     ) -> Column:
         if isinstance(node, Struct):
-            kept = [(key, None) for key in node.members] if selection is None else selection
             children = [
                 self._column(block, node.members[key], inner, (*path, key), reader)
-                for key, inner in kept
+                for key, inner in _kept_members(node, selection)
             ]
             return group(children, len(block))
         if not isinstance(node, Field):
@@ -99,16 +100,22 @@ class Decoder:
 def undecodable(spec: Spec, selection: Selection) -> dict[Path, str]:
     """The selected fields that have no type, each with the reason to give."""
     return {
-        path: f"{describe_path(path)} is {component.content}, so it cannot be read"
-        for path, component in spec.components.items()
-        if isinstance(component.content, str) and _is_selected(path, selection)
+        path: f"{describe_path(path)} is {content}, so it cannot be read"
+        for path in _selected_paths(spec.root, selection, ())
+        if path in spec.components and isinstance(content := spec.components[path].content, str)
     }
 
 
-def _is_selected(path: Path, selection: Selection) -> bool:
-    if selection is None:
-        return True
-    return any(key == path[0] and _is_selected(path[1:], inner) for key, inner in selection)
+def _selected_paths(node: Node, selection: Selection, path: Path) -> Iterator[Path]:
+    if isinstance(node, Struct):
+        for key, inner in _kept_members(node, selection):
+            yield from _selected_paths(node.members[key], inner, (*path, key))
+    else:
+        yield path
+
+
+def _kept_members(node: Struct, selection: Selection) -> Iterable[tuple[Key, Selection]]:
+    return ((key, None) for key in node.members) if selection is None else selection
 
 
 def read_one_by_one(tensors: Cursor, code: int, field: Field, reader: DenseReader) -> Column:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, Block, merge
+from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, Block, merge, scale_for
 
 # Gives a shard's next block, or None at its end.
 ReadBlock: TypeAlias = Callable[[], Block | None]
@@ -67,17 +67,18 @@ class _Piece:
         return merged.take(order)
 
 
-def interleave(shards: Iterator[ReadBlock], cycle_length: int) -> Iterator[Block]:
+def interleave(shards: Iterator[ReadBlock], cycle_length: int, num_fields: int) -> Iterator[Block]:
+    block_bytes = BLOCK_BYTES * scale_for(num_fields)
     slots = [_Slot() for _ in range(cycle_length)]
     piece = _Piece()
     while slots:
         # Whole rounds at once, as long as no slot needs attention.
         if rounds := min(slot.left for slot in slots):
-            fitting = BLOCK_BYTES // sum(slot.record_bytes for slot in slots) + 1
+            fitting = block_bytes // sum(slot.record_bytes for slot in slots) + 1
             piece.take(slots, rounds if len(slots) == 1 else min(rounds, fitting))
         retired = set()
         for slot in slots:
-            if piece.size_bytes >= BLOCK_BYTES // 2:
+            if piece.size_bytes >= block_bytes // 2:
                 yield piece.to_block()
                 piece = _Piece()
             slot.read = slot.read or next(shards, None)

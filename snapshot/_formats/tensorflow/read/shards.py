@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.tensorflow.folder_layout import FolderLayout, Kind, Shard
 from snapshot._formats.tensorflow.read import positions
-from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, Block
+from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, Block, scale_for
 from snapshot._formats.tensorflow.read.interleave import interleave
 from snapshot._formats.tensorflow.read.records import RecordFile
 from snapshot._formats.tensorflow.spec.streams import Codec
@@ -25,7 +25,8 @@ def share_out(layout: FolderLayout, cycle_length: int | None) -> tuple[int, int]
     """How many shards are read side by side, and the window of each."""
     slots = 1 if layout.kind is Kind.LEGACY else cycle_length or len(layout.shards)
     slots = max(min(slots, len(layout.shards)), 1)
-    return slots, min(max(_ALL_WINDOWS_BYTES // slots, _MIN_WINDOW_BYTES), BLOCK_BYTES)
+    window = min(max(_ALL_WINDOWS_BYTES // slots, _MIN_WINDOW_BYTES), BLOCK_BYTES)
+    return slots, window * scale_for(len(layout.codes) // slots)
 
 
 @dataclass
@@ -137,7 +138,7 @@ class Reading:
 
 def _read_all(checks: Checks, slots: int, skipped: int) -> Iterator[Block]:
     readers = [ShardReader(shard, checks) for shard in checks.layout.shards]
-    for block in interleave((reader.read for reader in readers), slots):
+    for block in interleave((r.read for r in readers), slots, len(checks.layout.codes)):
         if skipped < len(block):
             yield block[skipped:]
         skipped = max(skipped - len(block), 0)

@@ -51,10 +51,10 @@ def _snappy_blocks(stored: memoryview) -> list[memoryview]:
 
 def _expand(blocks: list[memoryview]) -> int:
     snappy = pa.Codec("snappy")
-    contents = (snappy.decompress(block, read_varint(block, 0)[0]) for block in blocks)
-    return sum(_checksum(memoryview(content)) for content in contents)
+    contents = (snappy.decompress(b, read_varint(b, 0)[0], asbytes=True) for b in blocks)
+    return sum(map(_checksum, contents))
 
 
-def _checksum(content: bytes | memoryview) -> int:
+def _checksum(content: bytes) -> int:
     google_crc32c.value(content)
     return len(content)

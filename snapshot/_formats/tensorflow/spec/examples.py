@@ -17,7 +17,7 @@ def is_other_message(payload: Any, example: SequenceExample) -> bool:
     """Whether the payload only happens to parse as `example`."""
     size = example.ByteSize()
     example.DiscardUnknownFields()
-    if example.ByteSize() != size:
+    if len(example.SerializeToString()) != size:  # pure-Python protobuf keeps a stale `ByteSize`
         return True
     # A message that nests deeper, such as a list of Examples, parses as names without values.
     features, lists = example.context.feature, example.feature_lists.feature_list

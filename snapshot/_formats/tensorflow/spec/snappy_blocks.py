@@ -32,7 +32,8 @@ def expand_snappy(block: Any) -> Array:
     if size > min(MAX_RATIO * len(block), MAX_MESSAGE_BYTES):
         raise ValueError(f"a snappy block of {len(block)} bytes claims to hold {size}")
     try:
-        return np.frombuffer(snappy().decompress(block, size), np.uint8)
+        # Not from Arrow's pool, where each thread would fault in memory of its own.
+        return np.frombuffer(snappy().decompress(block, size, asbytes=True), np.uint8)
     except OSError:
         raise ValueError("a snappy block is damaged") from None
 
@@ -56,18 +57,17 @@ def _read_runs(file: File, size: int, window: int, threads: int) -> Iterator[lis
     """The stored blocks, in runs that expand to about a window."""
     read = partial(_read_blocks, file, size, window)
     position, reading = 0, Task(partial(read, 0), threads)
+    run, run_bytes = list[memoryview](), 0
     while blocks := reading.result():
         position += sum(SIZE_BYTES + len(block) for block in blocks)
         reading = Task(partial(read, position), threads)
-        run, run_bytes = [], 0
         for block in blocks:
             run.append(block)
             run_bytes += read_varint(block, 0)[0]
             if run_bytes >= window:
                 yield run
                 run, run_bytes = [], 0
-        if run:
-            yield run
+    yield run
 
 
 def _read_blocks(file: File, size: int, window: int, position: int) -> list[memoryview]:

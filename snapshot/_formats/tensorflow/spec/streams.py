@@ -16,7 +16,6 @@ from isal import isal_zlib
 from snapshot._formats.protobuf_wire import read_varint
 from snapshot._formats.tensorflow.spec import snappy_blocks
 from snapshot._formats.tensorflow.spec.snappy_blocks import OPENING_BYTES, SIZE_BYTES
-from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
 from snapshot._storage import File
 from snapshot._threads import Task
@@ -118,7 +117,7 @@ class _Compressed(Stream):
         """Make sure that `_produced` is not past `offset`, and is near it if that is cheap."""
 
     def read(self, size: int) -> Array:
-        data = allocate(min(size, self.max_size - self.offset))
+        data = np.empty(min(size, self.max_size - self.offset), np.uint8)
         filled = 0
         while filled < len(data) and (chunk := self._next(len(data) - filled)) is not None:
             data[filled : filled + len(chunk)] = chunk
@@ -232,7 +231,7 @@ class _Deflate(_Compressed):
 
 
 class _DeflateAhead(_Compressed):
-    """Deflate can only be undone in order, so one other thread keeps a window ahead."""
+    """Deflate can only be undone in order, so one other thread keeps two windows ahead."""
 
     def __init__(self, file: File, size: int, window: int, codec: Codec, threads: int) -> None:
         super().__init__(file, size, window, _MAX_DEFLATE_RATIO)
@@ -253,7 +252,7 @@ class _DeflateAhead(_Compressed):
 
 
 def _inflate_ahead(source: _Deflate, threads: int) -> Iterator[Array]:
-    inflate = partial(source.read_chunks, source.window)
+    inflate = partial(source.read_chunks, 2 * source.window)
     task = Task(inflate, threads)
     while chunks := task.result():
         task = Task(inflate, threads)

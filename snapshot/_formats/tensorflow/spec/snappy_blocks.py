@@ -17,6 +17,7 @@ SIZE_BYTES = 4
 OPENING_BYTES = SIZE_BYTES + 5  # a block starts with its expanded size, as a varint
 # TensorFlow gives a large tensor a block of its own. Those past this size are not worked on ahead.
 MAX_BLOCK_WINDOWS = 4
+_SPARE_WINDOWS = 2  # keep the threads at work while the caller is busy with a batch
 
 
 @cache
@@ -39,13 +40,13 @@ def expand_snappy(block: Any) -> Array:
 
 
 def expand_ahead(file: File, size: int, window: int, threads: int) -> Iterator[tuple[int, Array]]:
-    """Each block's stored size and content, with up to `threads` windows in the making.
+    """Each block's stored size and content, while other threads expand the next few windows.
 
     It stops short of a block that is damaged or too large, and does not say why.
     """
     calls = (partial(_expand_all, run) for run in _read_runs(file, size, window, threads))
     with suppress(ValueError):
-        for expanded in read_ahead(calls, threads):
+        for expanded in read_ahead(calls, threads + _SPARE_WINDOWS):
             yield from expanded
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.report import Problem, Report
 from snapshot._formats.tensorflow.folder_layout import FolderLayout, Kind, find_layout
-from snapshot._formats.tensorflow.read import naming, positions
+from snapshot._formats.tensorflow.read import positions, record_type
 from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, Block
 from snapshot._formats.tensorflow.read.decoder import Decoder, undecodable
 from snapshot._formats.tensorflow.read.interleave import interleave
@@ -77,7 +77,7 @@ class _Walk(Checks):
     def _decoder_of_readable_fields(self) -> Decoder | None:
         # Salvage keeps what looks like a position, since it may be the data set's own.
         layout, first = self.layout, 1 if self.stride and not self.is_salvage else 0
-        spec = layout.spec or naming.as_tuple(naming.flat_components(layout)[first:])
+        spec = layout.spec or record_type.as_tuple(record_type.flat_components(layout)[first:])
         unread = undecodable(spec, None)
         for reason in unread.values():
             problem = Problem("error", reason, layout.folder.path, kind=UnsupportedError)

@@ -9,12 +9,12 @@ import numpy as np
 from snapshot._formats.base import Sizes, StoredSnapshot
 from snapshot._formats.source import Source
 from snapshot._formats.tensorflow.folder_layout import FolderLayout, Kind, find_layout
-from snapshot._formats.tensorflow.read import naming, positions
-from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, PLACE, Block, merge
+from snapshot._formats.tensorflow.read import positions, record_type
+from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES, PLACE, Block, merge, scale_for
 from snapshot._formats.tensorflow.read.decoder import Decoder
 from snapshot._formats.tensorflow.read.records import RecordFile
 from snapshot._formats.tensorflow.read.shards import Reading
-from snapshot._formats.tensorflow.spec.element_spec import Spec
+from snapshot._formats.tensorflow.spec.element_spec import Spec, stored_fields
 from snapshot._model.columns import Column
 from snapshot._model.columns.selection import Selection
 from snapshot._model.types import Node
@@ -54,10 +54,14 @@ def open_source(
     spec, stride = layout.spec, None
     if spec is None:
         drop_position, stride = _settle_positions(layout, schema, drop_position)
-        components = naming.flat_components(layout)[1 if drop_position else 0 :]
-        spec = naming.with_names(components, schema) if schema else naming.as_tuple(components)
+        components = record_type.flat_components(layout)[1 if drop_position else 0 :]
+        spec = (
+            record_type.with_names(components, schema)
+            if schema
+            else record_type.as_tuple(components)
+        )
     elif schema is not None:
-        naming.check_schema(spec.root, schema)
+        record_type.check_schema(spec.root, schema)
     reading = Reading(layout, verify, cycle_length, stride)
     return _TensorFlowSource(reading, spec, schema or spec.root, threads)
 
@@ -72,7 +76,7 @@ def _settle_positions(
         reason = "drop_position=True, but the records do not start with an added int64"
         raise SchemaError(reason, file=layout.folder.path)
     if drop is None and schema is not None:
-        num_fields = len(list(naming.stored_fields(schema, by_key=False)))
+        num_fields = len(list(stored_fields(schema, by_key=False)))
         drop = positions.may_have_positions(layout) and num_fields < len(layout.codes)
         # Unless the values are positions, a field was left out by mistake.
         stride = positions.find_stride(layout) if drop else None
@@ -154,7 +158,8 @@ class _TensorFlowSource(Source, StoredSnapshot):
 
     def _fetch_in_pieces(self, places: Array) -> Iterator[Block]:
         # Where the files cannot all stay open, each piece would decompress them anew.
-        limit = BLOCK_BYTES if len(self._layout.files) <= _MAX_OPEN_FILES else 16 * BLOCK_BYTES
+        are_open = len(self._layout.files) <= _MAX_OPEN_FILES
+        limit = BLOCK_BYTES * (scale_for(len(self._layout.codes)) if are_open else 16)
         while len(places):
             count = max(int(places["size"][: limit // 16].cumsum().searchsorted(limit)), 1)
             yield self._fetch(places[:count])

@@ -1,6 +1,6 @@
 """TensorFlow's `element_spec` as a type of ours, and back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from google.protobuf.message import DecodeError
@@ -48,6 +48,15 @@ class Spec:
 
     root: Node
     components: dict[Path, Component]
+
+
+def stored_fields(node: Node, *, by_key: bool, path: Path = ()) -> Iterator[tuple[Path, Node]]:
+    """The fields that are not None. TensorFlow stores a dict's members `by_key`."""
+    if isinstance(node, Struct):
+        for key in sorted(node.members) if by_key else node.members:
+            yield from stored_fields(node.members[key], by_key=by_key, path=(*path, key))
+    elif node != NONE:
+        yield path, node
 
 
 def parse_spec(data: bytes, file: str) -> Spec:

@@ -17,9 +17,8 @@ from snapshot._formats.protobuf_wire import (
     sized_field,
     varint,
 )
-from snapshot._formats.tensorflow.read.naming import stored_fields
 from snapshot._formats.tensorflow.spec.checksums import checksum, mask
-from snapshot._formats.tensorflow.spec.element_spec import NONE
+from snapshot._formats.tensorflow.spec.element_spec import NONE, stored_fields
 from snapshot._formats.tensorflow.spec.record_cutter import LENGTH
 from snapshot._formats.tensorflow.spec.snappy_blocks import snappy
 from snapshot._formats.tensorflow.spec.tensors import shape_field, tensor_header

@@ -13,8 +13,7 @@ from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
 from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._formats.tensorflow.folder_layout import FILE_NAME, SHARD_NAME, parse_metadata
 from snapshot._formats.tensorflow.read.blocks import BLOCK_BYTES
-from snapshot._formats.tensorflow.read.naming import stored_fields
-from snapshot._formats.tensorflow.spec.element_spec import SPEC_NAME, serialize_spec
+from snapshot._formats.tensorflow.spec.element_spec import SPEC_NAME, serialize_spec, stored_fields
 from snapshot._formats.tensorflow.spec.snappy_blocks import SIZE_BYTES, snappy
 from snapshot._formats.tensorflow.spec.streams import Codec
 from snapshot._formats.tensorflow.write import encoder

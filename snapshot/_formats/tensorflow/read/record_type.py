@@ -1,11 +1,11 @@
 """The type of a snapshot's records, from its spec, its first record or the caller's schema."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from snapshot._formats.tensorflow.folder_layout import FolderLayout
 from snapshot._formats.tensorflow.read.records import RecordFile
-from snapshot._formats.tensorflow.spec.element_spec import NONE, Component, Spec
+from snapshot._formats.tensorflow.spec.element_spec import NONE, Component, Spec, stored_fields
 from snapshot._formats.tensorflow.spec.tensors import parse_tensor
 from snapshot._formats.tensorflow.spec.variants import infer_field
 from snapshot._model.columns.strings import can_convert_strings
@@ -41,15 +41,6 @@ def flat_components(layout: FolderLayout) -> list[Component]:
 def as_tuple(components: Sequence[Component]) -> Spec:
     root = Struct(None, tuple(component.node for component in components))
     return Spec(root, {(n,): component for n, component in enumerate(components)})
-
-
-def stored_fields(node: Node, *, by_key: bool, path: Path = ()) -> Iterator[tuple[Path, Node]]:
-    """The fields that are not None. TensorFlow stores a dict's members `by_key`."""
-    if isinstance(node, Struct):
-        for key in sorted(node.members) if by_key else node.members:
-            yield from stored_fields(node.members[key], by_key=by_key, path=(*path, key))
-    elif node != NONE:
-        yield path, node
 
 
 def with_names(components: Sequence[Component], schema: Node) -> Spec:

@@ -235,6 +235,15 @@ def test_a_list_keeps_the_partitions_that_tell_its_files_apart():
     assert snapshot.open("out").to_arrow().drop_columns("from").to_pydict() == {"month": [2, 1]}
 
 
+@pytest.mark.parametrize("name", ["out", "out.jsonl"])
+@pytest.mark.parametrize(("source", "parent"), [("in", "alias"), ("alias", "in")])
+def test_a_target_inside_the_source_is_known_through_a_link(source, parent, name):
+    save("in/a.jsonl")
+    os.symlink("in", "alias")
+    for _ in range(2):
+        assert snapshot.convert(source, f"{parent}/{name}", mode="overwrite") == 1
+
+
 def test_the_command_takes_several_files():
     paths = save("b.parquet", "a.parquet")
     result = CliRunner().invoke(cli, ["convert", *paths, "out", "--columns", "from", "--json"])

@@ -58,7 +58,7 @@ def _only_kind(files: list[InputFile], delimited: bool) -> Kind:
 def _search(
     source: Folder, target: Folder, *, is_folder: bool, delimited: bool
 ) -> tuple[Kind, list[InputFile]]:
-    search = Search(left_out=target.path)
+    search = Search(left_out=target)
     files = search.in_folder(source) if is_folder else search.matching(source)
     if not files:
         reason = "the folder holds no files" if is_folder else "there is no such file or folder"

@@ -35,7 +35,7 @@ def listed_files(places: list[Folder]) -> list[InputFile]:
 
 @dataclass(frozen=True)
 class Search:
-    left_out: str  # the target's path, which may be inside the source
+    left_out: Folder  # the target, which may be inside the source
 
     def in_folder(self, folder: Folder) -> list[InputFile]:
         layouts.warn_if_inside_table(folder)
@@ -85,7 +85,16 @@ class Search:
     def _entries(self, folder: Folder, parents: tuple[str, ...]) -> list[Entry]:
         if len(parents) > _MAX_FOLDER_DEPTH:
             raise UnsupportedError("the folders are nested too deeply", file=folder.path)
-        return [e for e in folder.entries() if folder.path_of(e.name) != self.left_out]
+        names = self.left_out.split()[1], os.path.basename(self.left_out.real_path())
+        return [
+            entry
+            for entry in folder.entries()
+            # Resolving a path takes system calls, so it is done only where it could be the target.
+            if not ((entry.is_link or entry.name in names) and self._is_target(folder, entry))
+        ]
+
+    def _is_target(self, folder: Folder, entry: Entry) -> bool:
+        return folder.child(entry.name).is_same(self.left_out)
 
 
 def _is_hidden(name: str) -> bool:

@@ -180,7 +180,7 @@ def test_shards_take_no_descriptors_and_outlast_the_cache(many_shards, monkeypat
         with snapshot.open(many_shards) as snap:
             views = [snap[n] for n in range(300)]
             shuffled = np.concatenate(list(snap.batches(64, shuffle=True)))
-            assert len(snap._source._catalog._cache._values) < 100
+            assert len(snap._source._catalog._shards) < 100
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert_same(np.concatenate(views), np.arange(600))

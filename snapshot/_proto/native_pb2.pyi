@@ -131,7 +131,7 @@ class ShardHeader(_message.Message):
     def __init__(self, schema: _Optional[_Union[Schema, _Mapping]] = ..., run_id: _Optional[str] = ..., part: _Optional[int] = ..., attempt: _Optional[str] = ..., sequence: _Optional[int] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., creation_timestamp: _Optional[int] = ..., first_record: _Optional[int] = ..., required_features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ShardIndex(_message.Message):
-    __slots__ = ("header_size_bytes", "header_checksum", "batches")
+    __slots__ = ("header_size_bytes", "header_checksum", "batches", "dictionaries")
     class Batch(_message.Message):
         __slots__ = ("frame_offset", "num_records", "tensor_metadata")
         FRAME_OFFSET_FIELD_NUMBER: _ClassVar[int]
@@ -141,16 +141,25 @@ class ShardIndex(_message.Message):
         num_records: int
         tensor_metadata: bytes
         def __init__(self, frame_offset: _Optional[int] = ..., num_records: _Optional[int] = ..., tensor_metadata: _Optional[bytes] = ...) -> None: ...
+    class Dictionary(_message.Message):
+        __slots__ = ("frame_offset", "content")
+        FRAME_OFFSET_FIELD_NUMBER: _ClassVar[int]
+        CONTENT_FIELD_NUMBER: _ClassVar[int]
+        frame_offset: int
+        content: bytes
+        def __init__(self, frame_offset: _Optional[int] = ..., content: _Optional[bytes] = ...) -> None: ...
     HEADER_SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     HEADER_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
+    DICTIONARIES_FIELD_NUMBER: _ClassVar[int]
     header_size_bytes: int
     header_checksum: int
     batches: _containers.RepeatedCompositeFieldContainer[ShardIndex.Batch]
-    def __init__(self, header_size_bytes: _Optional[int] = ..., header_checksum: _Optional[int] = ..., batches: _Optional[_Iterable[_Union[ShardIndex.Batch, _Mapping]]] = ...) -> None: ...
+    dictionaries: _containers.RepeatedCompositeFieldContainer[ShardIndex.Dictionary]
+    def __init__(self, header_size_bytes: _Optional[int] = ..., header_checksum: _Optional[int] = ..., batches: _Optional[_Iterable[_Union[ShardIndex.Batch, _Mapping]]] = ..., dictionaries: _Optional[_Iterable[_Union[ShardIndex.Dictionary, _Mapping]]] = ...) -> None: ...
 
 class Pages(_message.Message):
-    __slots__ = ("offset", "page_size_bytes", "codec", "table", "checksum", "encoding", "code_size_bytes", "base", "step", "dictionary")
+    __slots__ = ("offset", "page_size_bytes", "codec", "table", "checksum", "encoding", "code_size_bytes", "base", "step", "dictionary", "exponent", "delta_stride", "compressed_planes", "zstd_dictionary")
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     CODEC_FIELD_NUMBER: _ClassVar[int]
@@ -161,6 +170,10 @@ class Pages(_message.Message):
     BASE_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     DICTIONARY_FIELD_NUMBER: _ClassVar[int]
+    EXPONENT_FIELD_NUMBER: _ClassVar[int]
+    DELTA_STRIDE_FIELD_NUMBER: _ClassVar[int]
+    COMPRESSED_PLANES_FIELD_NUMBER: _ClassVar[int]
+    ZSTD_DICTIONARY_FIELD_NUMBER: _ClassVar[int]
     offset: int
     page_size_bytes: int
     codec: str
@@ -171,4 +184,16 @@ class Pages(_message.Message):
     base: int
     step: int
     dictionary: bytes
-    def __init__(self, offset: _Optional[int] = ..., page_size_bytes: _Optional[int] = ..., codec: _Optional[str] = ..., table: _Optional[bytes] = ..., checksum: _Optional[int] = ..., encoding: _Optional[str] = ..., code_size_bytes: _Optional[int] = ..., base: _Optional[int] = ..., step: _Optional[int] = ..., dictionary: _Optional[bytes] = ...) -> None: ...
+    exponent: int
+    delta_stride: int
+    compressed_planes: int
+    zstd_dictionary: int
+    def __init__(self, offset: _Optional[int] = ..., page_size_bytes: _Optional[int] = ..., codec: _Optional[str] = ..., table: _Optional[bytes] = ..., checksum: _Optional[int] = ..., encoding: _Optional[str] = ..., code_size_bytes: _Optional[int] = ..., base: _Optional[int] = ..., step: _Optional[int] = ..., dictionary: _Optional[bytes] = ..., exponent: _Optional[int] = ..., delta_stride: _Optional[int] = ..., compressed_planes: _Optional[int] = ..., zstd_dictionary: _Optional[int] = ...) -> None: ...
+
+class CodedStrings(_message.Message):
+    __slots__ = ("tensor", "size_bytes")
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    tensor: int
+    size_bytes: int
+    def __init__(self, tensor: _Optional[int] = ..., size_bytes: _Optional[int] = ...) -> None: ...

@@ -35,6 +35,9 @@ class File(ABC):
     size: int
     # The whole file, if it is memory-mapped. Views of it keep the map alive.
     mapping: npt.NDArray[np.uint8] | None = None
+    # The same bytes, and where they start in memory.
+    view = memoryview(b"")
+    address = 0
     # As for `Folder`.
     concurrent_reads: int = 1
 
@@ -51,6 +54,10 @@ class File(ABC):
 
         Without it, a mapped file comes from the disk one memory page at a time.
         """
+
+    def is_in_memory(self, offset: int, size: int) -> bool:
+        """Whether the ends of that range can be read without waiting for a disk or a store."""
+        return False
 
     def holding(self, ranges: Iterable[tuple[int, int]]) -> AbstractContextManager[None]:
         """A hint that all of each `(offset, size)` is about to be read, in any number of reads."""

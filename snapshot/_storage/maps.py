@@ -21,6 +21,8 @@ if sys.platform != "win32":
 
     _madvise = ctypes.CDLL(None).madvise
     _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    _mincore = ctypes.CDLL(None).mincore
+    _mincore.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p)
 
 Mapping: TypeAlias = npt.NDArray[np.uint8]
 
@@ -86,19 +88,19 @@ class MappedFile(File):
 
     def __init__(self, path: str, mapping: Mapping) -> None:
         self.mapping = mapping
-        self._bytes = mapping.data
-        self._address = mapping.ctypes.data
+        self.view = mapping.data
+        self.address = mapping.ctypes.data
         self._reads_ahead = True
         self.path = path
-        self.size = len(self._bytes)
+        self.size = len(self.view)
 
     def read(self, offset: int, size: int) -> memoryview:
         self.check_range(offset, size)
         if self._reads_ahead:
             self._reads_ahead = False
             if sys.platform != "win32":
-                _madvise(self._address, self.size, mmap.MADV_RANDOM)
-        return self._bytes[offset : offset + size]
+                _madvise(self.address, self.size, mmap.MADV_RANDOM)
+        return self.view[offset : offset + size]
 
     def will_read(self, ranges: Iterable[tuple[int, int]]) -> None:
         if sys.platform == "win32":
@@ -109,7 +111,16 @@ class MappedFile(File):
             stop = min(offset + size, self.size)
             for start in range(offset - offset % mmap.PAGESIZE, stop, _WINDOW_BYTES):
                 length = min(stop - start, _WINDOW_BYTES)
-                _madvise(self._address + start, length, mmap.MADV_WILLNEED)
+                _madvise(self.address + start, length, mmap.MADV_WILLNEED)
+
+    def is_in_memory(self, offset: int, size: int) -> bool:
+        if sys.platform == "win32":
+            return True
+        found = ctypes.create_string_buffer(1)
+        for address in self.address + offset, self.address + offset + size - 1:
+            if _mincore(address - address % mmap.PAGESIZE, 1, found) or not found.raw[0] & 1:
+                return False
+        return True
 
     def holding(self, ranges: Iterable[tuple[int, int]]) -> AbstractContextManager[None]:
         self.will_read(ranges)

@@ -1,109 +1,190 @@
-"""Finding the batch that holds a record, with shards opened on demand behind a bounded cache."""
+"""From record numbers to batches and their tensors, which are loaded when first needed."""
 
+import os
+import threading
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
 from snapshot._formats.native.read.batch import StoredBatch
-from snapshot._formats.native.read.cache import Cache
+from snapshot._formats.native.read.batch_type import Projection
+from snapshot._formats.native.read.fetch import Fetch, compile_fetch
+from snapshot._formats.native.read.growing import Growing
 from snapshot._formats.native.read.shard import Shard, Types
-from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
-from snapshot._model.columns import arrays
+from snapshot._formats.native.read.table import TensorTable
+from snapshot._formats.native.spec.manifest import Manifest
+from snapshot._model.columns.selection import Selection, project
+from snapshot._model.types import Node
 from snapshot._model.types.dtypes import Array
-from snapshot._storage import File, Folder
+from snapshot._storage import Folder
 from snapshot._threads import map_threaded
-from snapshot.errors import CorruptError, NotFoundError
 
-MAX_CACHE_BYTES = 128 << 20
-# Also keeps the number of maps far below the kernel's limit.
-_SHARD_OVERHEAD_BYTES = 16 << 10
-_TENSOR_OVERHEAD_BYTES = 3 << 10
+MAX_CACHE_BYTES = 256 << 20
+# Far below the kernel's usual limit on maps, which is 65,530 for the whole process.
+MAX_OPEN_SHARDS = 25_000
+_NOT_OPEN = np.iinfo(np.int64).min
+# Estimates of the memory that Python's objects take.
+_LOADED_BATCH_BYTES, _KIND_TENSOR_BYTES = 200, 2 << 10
 
 
-def open_shard_file(folder: Folder, entry: ShardEntry, *, mapped: bool = False) -> File:
-    try:
-        return folder.open(entry.name, mapped=mapped)
-    except NotFoundError as error:
-        reason = "the shard is missing; if the snapshot was overwritten since, open it again"
-        raise CorruptError(reason, file=error.file, offset=0) from None
+def _make_lock() -> None:
+    global _adding
+    _adding = threading.RLock()
+
+
+# Held while anything is added. A fork may catch a thread in there, so each step counts only once
+# it is complete.
+_adding: threading.RLock
+_make_lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_make_lock)
+
+
+@dataclass(frozen=True, eq=False)
+class BatchKind:
+    """Batches that can be read together."""
+
+    projection: Projection
+    is_large: bool
+    fetch: Fetch
+
+
+class Fields:
+    """Some fields, and where their tensors are for each batch that has been loaded."""
+
+    def __init__(self, root: Node, selection: Selection) -> None:
+        self.selection = selection
+        self.node = project(root, selection)
+        self.kinds: list[BatchKind] = []
+        self.kind_numbers: dict[tuple[Projection, bool], int] = {}
+        # By batch: its kind, its first tensor and its first record.
+        self.loaded: dict[int, tuple[BatchKind, int, int]] = {}
+        # The first two again, for many batches at once; -1 where the batch is not loaded.
+        self.columns = Growing(np.int64, (2,))
+        self.num_batches = 0
 
 
 class Catalog:
+    """It only grows, and its user replaces it once it `is_full`.
+
+    Batches are numbered in the order in which their shards were opened.
+    """
+
     def __init__(self, folder: Folder, manifest: Manifest, *, verify: bool, threads: int) -> None:
+        self.table = TensorTable(verify=verify, threads=threads)
+        self.is_full = False
         self._folder = folder
-        self._entries = manifest.shards
-        self._root = manifest.root
-        self._verify = verify
-        self._threads = threads
-        self._starts = list(accumulate((s.num_records for s in manifest.shards), initial=0))
-        self._start_array = np.array(self._starts, np.int64)
-        self._cache = Cache(MAX_CACHE_BYTES)
-        self.clear()
+        self._manifest = manifest
+        self._types = Types(manifest.root)
+        self._shard_starts = list(accumulate((s.num_records for s in manifest.shards), initial=0))
+        self._fields: dict[Selection, Fields] = {}
+        # Each open shard, and the number of its first batch.
+        self._shards: dict[int, tuple[Shard, int]] = {}
+        # With the open shards laid end to end, one search finds the batches of many records.
+        self._batch_starts = Growing(np.int64)
+        self._shard_shifts = np.full(len(manifest.shards), _NOT_OPEN)
+        self._shard_ends = np.array(self._shard_starts[1:], np.int64)
+        self._num_batches = self._num_records = self._size_bytes = 0
 
-    def clear(self) -> None:
-        self._cache.clear()
-        self._types = Types(self._root)
+    def fields(self, selection: Selection) -> Fields:
+        found = self._fields.get(selection)
+        if found is None:
+            found = self._fields.setdefault(selection, Fields(self._manifest.root, selection))
+        return found
 
-    def batch_of(self, record: int) -> StoredBatch:
-        number = bisect_right(self._starts, record) - 1
-        shard = self._cache.get(number) or self._shard(number)
+    def batch_of(self, record: int, fields: Fields) -> tuple[BatchKind, int, int]:
+        """The kind of the record's batch, its first tensor, and its first record."""
+        number = bisect_right(self._shard_starts, record) - 1
+        shard, first_batch = self._shards.get(number) or self._open(number)
         position = bisect_right(shard.starts, record) - 1
-        batch: StoredBatch | None = self._cache.get((number, position))
-        return self._batch(shard, number, position) if batch is None else batch
+        return fields.loaded.get(first_batch + position) or self._load(
+            shard.load(position), first_batch + position, fields
+        )
+
+    def locate(self, records: Array, fields: Fields) -> tuple[Array, Array, Array]:
+        """For each record: the number of its batch's kind, that batch's first tensor, its row."""
+        numbers = self._shard_ends.searchsorted(records, "right")
+        shifts = self._shard_shifts.take(numbers)
+        if np.count_nonzero(is_closed := shifts == _NOT_OPEN):
+            closed = np.unique(numbers[is_closed]).tolist()
+            map_threaded(self._open, closed, self._folder.concurrent_reads)
+            shifts = self._shard_shifts.take(numbers)
+        num_batches, places = self._num_batches, records + shifts
+        starts = self._batch_starts.array
+        batches = starts[1:num_batches].searchsorted(places, "right")
+        if fields.num_batches < num_batches:
+            self._extend(fields)
+        kinds, firsts = fields.columns.array.take(batches, axis=0).T
+        if np.count_nonzero(is_missing := kinds < 0):
+            _, examples = np.unique(batches[is_missing], return_index=True)
+            for record in records[is_missing][examples].tolist():
+                self.batch_of(record, fields)
+            kinds, firsts = fields.columns.array.take(batches, axis=0).T
+        return kinds, firsts, places - starts.take(batches)
 
     def batches_between(self, start: int, stop: int) -> Iterator[StoredBatch]:
-        """What is read whole is not cached, so a scan leaves nothing behind."""
-        record = start
-        while record < stop:
-            number = bisect_right(self._starts, record) - 1
-            first, end = self._starts[number : number + 2]
-            shard = self._shard(number, keep=start > first or stop < end)
-            for position in range(shard.find(record), shard.find(min(stop, end) - 1) + 1):
-                low, high = shard.starts[position : position + 2]
-                yield self._batch(shard, number, position, keep=start > low or stop < high)
-            record = end
+        """A shard that is read whole is not kept, so a scan leaves nothing behind."""
+        while start < stop:
+            number = bisect_right(self._shard_starts, start) - 1
+            first, end = self._shard_starts[number : number + 2]
+            is_kept = number in self._shards or start > first or stop < end
+            shard = self._open(number)[0] if is_kept else self._read_shard(number)
+            yield from map(shard.load, range(shard.find(start), shard.find(min(stop, end) - 1) + 1))
+            start = end
 
     def shard_batches(self, number: int) -> Iterator[StoredBatch]:
-        return self.batches_between(*self._starts[number : number + 2])
+        return self.batches_between(*self._shard_starts[number : number + 2])
 
-    def locate(self, records: Array) -> tuple[list[StoredBatch], Array]:
-        """The batches that hold the records, in order, and which of them holds each."""
-        numbers = np.unique(np.searchsorted(self._start_array, records, "right") - 1).tolist()
-        shards = map_threaded(self._shard, numbers, self._folder.concurrent_reads)
-        starts = np.array([start for shard in shards for start in shard.starts[:-1]])
-        found, owners = np.unique(
-            np.searchsorted(starts, records, "right") - 1, return_inverse=True
-        )
-        firsts = np.cumsum([0] + [len(shard.starts) - 1 for shard in shards])
-        homes = np.searchsorted(firsts, found, "right") - 1
-        places = zip(homes.tolist(), (found - firsts[homes]).tolist(), strict=True)
-        return [self._batch(shards[home], numbers[home], at) for home, at in places], owners
+    def _read_shard(self, number: int) -> Shard:
+        entry, first_record = self._manifest.shards[number], self._shard_starts[number]
+        return Shard(self._folder, entry, first_record, self._types)
 
-    def _shard(self, number: int, *, keep: bool = True) -> Shard:
-        shard: Shard | None = self._cache.get(number)
-        if shard is None:
-            entry = self._entries[number]
-            shard = Shard(self._file(number), entry, self._starts[number], self._types)
-            if keep:
-                self._cache.put(number, shard, _SHARD_OVERHEAD_BYTES + 2 * shard.index_bytes)
-        return shard
+    def _open(self, number: int) -> tuple[Shard, int]:
+        if number in self._shards:
+            return self._shards[number]
+        shard = self._read_shard(number)
+        with _adding:
+            if number not in self._shards:
+                first_batch, shift = self._num_batches, self._num_records - shard.starts[0]
+                self._batch_starts.write(first_batch, np.add(shard.starts[:-1], shift))
+                self._num_records = shard.starts[-1] + shift
+                self._num_batches += len(shard.starts) - 1
+                self._shard_shifts[number] = shift
+                self._shards[number] = shard, first_batch
+                self._grow(shard.size_bytes)
+        return self._shards[number]
 
-    def _file(self, number: int) -> File:
-        entry = self._entries[number]
-        try:
-            # A resumed writer cuts an unsealed shard, which would crash whoever maps it.
-            return open_shard_file(self._folder, entry, mapped=bool(entry.index_offset))
-        except CorruptError as error:
-            error.records = range(*self._starts[number : number + 2])
-            raise
+    def _extend(self, fields: Fields) -> None:
+        with _adding:
+            count = self._num_batches - fields.num_batches
+            fields.columns.write(fields.num_batches, np.full((count, 2), -1))
+            fields.num_batches += count
+            self._grow(16 * count)
 
-    def _batch(self, shard: Shard, number: int, position: int, *, keep: bool = True) -> StoredBatch:
-        batch: StoredBatch | None = self._cache.get((number, position))
-        if batch is None:
-            batch, index_bytes = shard.load(position, verify=self._verify, threads=self._threads)
-            if keep:
-                overhead = _TENSOR_OVERHEAD_BYTES * sum(1 for _ in arrays(batch.column))
-                self._cache.put((number, position), batch, overhead + 2 * index_bytes)
-        return batch
+    def _load(self, batch: StoredBatch, number: int, fields: Fields) -> tuple[BatchKind, int, int]:
+        projection = batch.type.project(fields.selection)
+        key = projection, batch.is_large(projection)
+        with _adding:
+            if number not in fields.loaded:
+                first = batch.add_to(self.table, projection)
+                if key not in fields.kind_numbers:
+                    fetch = compile_fetch(
+                        self.table, projection.column, projection.node, fields.node
+                    )
+                    fields.kinds.append(BatchKind(*key, fetch))
+                    fields.kind_numbers[key] = len(fields.kinds) - 1
+                    self._grow(_KIND_TENSOR_BYTES * len(projection.tensors))
+                kind = fields.kind_numbers[key]
+                self._extend(fields)
+                fields.columns.array[number] = kind, first
+                fields.loaded[number] = fields.kinds[kind], first, batch.place.records.start
+                self._grow(_LOADED_BATCH_BYTES)
+        return fields.loaded[number]
+
+    def _grow(self, size_bytes: int) -> None:
+        self._size_bytes += size_bytes
+        is_large = self._size_bytes + self.table.size_bytes > MAX_CACHE_BYTES
+        self.is_full = is_large or len(self._shards) > MAX_OPEN_SHARDS

@@ -1,128 +1,199 @@
-"""Fetching single records, through functions compiled once for each batch.
+"""Single records, through functions that are compiled once for each type of batch.
 
-The common kinds of field go straight from pages to a value; the rest take the general way.
+The common kinds of field go straight from their codes to a value; the rest take the general way.
 """
 
+import math
 import struct
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from snapshot._formats.native.read.batch import bad_offsets, read_rows, widen
-from snapshot._formats.native.read.pages import StoredTensor
-from snapshot._formats.native.spec.encodings import Linear
+from snapshot._formats.native.read.batch_type import widen
+from snapshot._formats.native.read.stored_columns import (
+    CodedStrings,
+    StoredArray,
+    StoredColumn,
+    StoredGroup,
+    StoredLists,
+    length_of,
+)
+from snapshot._formats.native.read.table import TensorTable
+from snapshot._formats.native.spec.encodings import LINEAR, PLAIN, signed
+from snapshot._formats.source import FlatTensor
 from snapshot._model.columns import Lists
 from snapshot._model.columns.layout import Form, form_of
 from snapshot._model.python.decode import to_values
 from snapshot._model.types import Field, Node, Struct
 
-Fetch: TypeAlias = Callable[[int], Any]
+# Given where a batch's tensors start in the table, and a row of that batch.
+Fetch: TypeAlias = Callable[[int, int], Any]
 
-_UINT64_MASK = (1 << 64) - 1
-_OFFSET_PAIR = struct.Struct("<2q")
+_CODE_PAIRS = {
+    size: struct.Struct(f"<2{code}").unpack for size, code in zip([1, 2, 4, 8], "BHIq", strict=True)
+}
 
 
-def compile_fetch(column: Any, stored: Node, wanted: Node) -> Fetch:
-    """A function from a row of a stored column to its value as type `wanted`."""
+def compile_fetch(table: TensorTable, column: StoredColumn, stored: Node, wanted: Node) -> Fetch:
+    """The function that gives a row's value as type `wanted`."""
     if isinstance(stored, Struct) and isinstance(wanted, Struct):
-        if stored.children and not stored.nullable:
-            return _struct(column, stored, wanted)
-    elif isinstance(stored, Field) and isinstance(wanted, Field) and not stored.nullable:
-        fetch = _field(column, stored)
+        if isinstance(column, StoredGroup):
+            return _struct(table, column, stored, wanted)
+    elif isinstance(stored, Field) and isinstance(wanted, Field) and stored.is_dense:
+        fetch = (
+            _nullable(table, column, stored) if stored.nullable else _field(table, column, stored)
+        )
         if fetch is not None:
             return fetch
 
-    def fetch_any(row: int) -> Any:
-        return to_values(wanted, widen(read_rows(column, row, row + 1), stored, wanted, column))[0]
+    def fetch_any(first: int, row: int) -> Any:
+        found = column.read(table, first, row, row + 1)
+        return to_values(wanted, widen(found, stored, wanted, table, first))[0]
 
     return fetch_any
 
 
-def _struct(column: Any, stored: Struct, wanted: Struct) -> Fetch:
+def _struct(table: TensorTable, column: StoredGroup, stored: Struct, wanted: Struct) -> Fetch:
     children = dict(zip(stored.members, column.children, strict=True))
     members = [
-        (key, compile_fetch(children[key], stored.members[key], member))
+        (key, compile_fetch(table, children[key], stored.members[key], member))
         for key, member in wanted.members.items()
     ]
 
-    def fetch_dict(row: int) -> dict[Any, Any]:
+    def fetch_dict(first: int, row: int) -> dict[Any, Any]:
         record = {}
         for key, fetch in members:
-            record[key] = fetch(row)
+            record[key] = fetch(first, row)
         return record
 
     if wanted.names is None:
-        return lambda row: tuple([fetch(row) for _, fetch in members])
+        return lambda first, row: tuple([fetch(first, row) for _, fetch in members])
     return fetch_dict
 
 
-def _field(column: Any, field: Field) -> Fetch | None:
-    if not field.is_dense:
+def _nullable(table: TensorTable, column: StoredColumn, field: Field) -> Fetch | None:
+    assert isinstance(column, StoredLists)
+    bounds, fetch = _bounds(table, column), _field(table, column.items, field)
+    if fetch is None:
         return None
-    form = form_of(field)
-    if form is Form.STACKED:
-        return _stacked(column)
-    if form is Form.FLAT and not field.item.is_string:
-        bounds, items = compile_bounds(column), column.items.items
-        return lambda row: items(*bounds(row))
-    if form is Form.STRING and field.item.kind != "decimal" and column.items.is_plain:
-        bounds, codes = compile_bounds(column), column.items.codes
-        if field.item.kind == "text":
-            return lambda row: str(codes(*bounds(row)), "utf-8")
-        return lambda row: bytes(codes(*bounds(row)))
-    return None
+
+    def fetch_or_none(first: int, row: int) -> Any:
+        start, stop = bounds(first, row)
+        return fetch(first, start) if stop > start else None
+
+    return fetch_or_none
 
 
-def _stacked(tensor: StoredTensor) -> Fetch:
-    items, count, shape = tensor.items, tensor.row_items, tensor.shape[1:]
-    if tensor.mapped is not None and tensor.is_plain:
-        array = np.frombuffer(tensor.mapped, tensor.dtype).reshape(tensor.shape)
-        codes, row_bytes = tensor.codes, count * array.itemsize
+def _field(table: TensorTable, column: StoredColumn, field: Field) -> Fetch | None:
+    """For a dense field, nulls aside."""
+    if isinstance(column, StoredArray):
+        return _stacked(table, column, field.item.numpy)
+    if isinstance(column, CodedStrings):
+        return _coded(table, column, field)
+    form, kind = form_of(field), field.item.kind
+    if not (isinstance(column, StoredLists) and isinstance(column.items, StoredArray)):
+        return None
+    bounds, tensor, items, run = _bounds(table, column), column.items.tensor, table.items, table.run
+    if form is Form.FLAT:
 
-        def fetch_mapped(row: int) -> Any:
-            codes(row * row_bytes, (row + 1) * row_bytes)  # verifies them
-            return array[row]
+        def fetch_vector(first: int, row: int) -> Any:
+            start, stop = bounds(first, row)
+            return items(first + tensor, start, stop)
 
-        return fetch_mapped
+        return fetch_vector
+
+    def fetch_string(first: int, row: int) -> Any:
+        start, stop = bounds(first, row)
+        data = run(first + tensor, start, stop)[0]  # bytes have no other encoding than plain
+        return str(data, "utf-8") if is_text else bytes(data)
+
+    is_text = kind == "text"
+    return None if kind == "decimal" else fetch_string
+
+
+def _coded(table: TensorTable, column: CodedStrings, field: Field) -> Fetch | None:
+    codes, fetch = (
+        _stacked(table, column.codes, np.dtype(np.int32)),
+        _field(table, column.values, field),
+    )
+    return fetch and (lambda first, row: fetch(first, int(codes(first, row))))
+
+
+def _stacked(table: TensorTable, column: StoredArray, dtype: np.dtype[Any]) -> Fetch:
+    tensor, count, shape = column.tensor, column.row_items, column.row_shape
+    items, run = table.items, table.run
+    if len(shape) == 1:
+        return lambda first, row: items(first + tensor, row * count, (row + 1) * count)
     if shape:
-        return lambda row: items(row * count, (row + 1) * count).reshape(shape)
-    if isinstance(tensor.encoding, Linear) and tensor.dtype == np.int64:
-        integer = _integer(tensor)
-        return lambda row: np.int64(integer(row))
-    return lambda row: items(row, row + 1)[0]
+        return lambda first, row: items(first + tensor, row * count, (row + 1) * count).reshape(
+            shape
+        )
+    if dtype != np.int64:
+        return lambda first, row: items(first + tensor, row, row + 1)[0]
+
+    def fetch_integer(first: int, row: int) -> Any:
+        """In Python's arithmetic, which beats numpy's on one value."""
+        code, encoding, base, step = run(first + tensor, row, row + 1)
+        if encoding.name == LINEAR:
+            return np.int64(signed(base + step * row + int.from_bytes(code, "little")))
+        if encoding.name == PLAIN:
+            return np.frombuffer(code, dtype)[0]
+        return items(first + tensor, row, row + 1)[0]
+
+    return fetch_integer
 
 
-def _integer(tensor: StoredTensor) -> Callable[[int], int]:
-    """One item of an int64 vector, in Python's arithmetic, which beats numpy's on one value."""
-    if not isinstance(tensor.encoding, Linear):
-        return lambda row: int(tensor.items(row, row + 1)[0])
-    codes, size = tensor.codes, tensor.encoding.code_size
-    base, step = tensor.encoding.base + (1 << 63), tensor.encoding.step
+def _bounds(table: TensorTable, lists: StoredLists) -> Callable[[int, int], tuple[int, int]]:
+    """Where a row's items start and stop. Reading them checks that these are in range."""
+    tensor, run = lists.offsets.tensor, table.run
 
-    def integer(row: int) -> int:
-        code = int.from_bytes(codes(row * size, (row + 1) * size), "little")
-        return (base + step * row + code & _UINT64_MASK) - (1 << 63)
-
-    return integer
-
-
-def compile_bounds(lists: Lists) -> Callable[[int], tuple[int, int]]:
-    """Where a row's items start and stop."""
-    offsets, num_items = lists.offsets, len(lists.items)
-    codes, is_plain = offsets.codes, offsets.is_plain
-    # Two reads of a compressed page would decode it twice.
-    integer = _integer(offsets) if offsets.mapped is not None else None
-
-    def bounds(row: int) -> tuple[int, int]:
-        if is_plain:
-            start, stop = _OFFSET_PAIR.unpack(codes(8 * row, 8 * row + 16))
-        elif integer is not None:
-            start, stop = integer(row), integer(row + 1)
-        else:
-            start, stop = offsets.items(row, row + 2).tolist()
-        if not 0 <= start <= stop <= num_items:
-            raise bad_offsets(offsets)
-        return start, stop
+    def bounds(first: int, row: int) -> tuple[int, int]:
+        codes, encoding, base, step = run(first + tensor, row, row + 2)
+        if encoding.name not in (PLAIN, LINEAR):
+            start, stop = table.items(first + tensor, row, row + 2).tolist()
+            return start, stop
+        start, stop = _CODE_PAIRS[encoding.code_size](codes) if codes else (0, 0)
+        base += step * row
+        return base + start, base + step + stop
 
     return bounds
+
+
+def flat_tensor(
+    table: TensorTable, first: int, node: Node, column: StoredColumn, row: int
+) -> FlatTensor | None:
+    """A row's one field, unread. None for a null, and for what cannot be read in part."""
+    if node.nullable and isinstance(column, StoredLists):
+        row, stop = _checked_bounds(table, first, column, row)
+        if row == stop:
+            return None
+        column = column.items
+    if isinstance(node, Struct) and isinstance(column, StoredGroup):
+        return flat_tensor(table, first, node.children[0], column.children[0], row)
+    if not isinstance(node, Field):
+        return None
+    if isinstance(column, StoredArray):
+        array, shape, start = column, column.row_shape, row * column.row_items
+    else:
+        lists = column.children[1] if isinstance(column, StoredGroup) else column
+        if not (isinstance(lists, StoredLists) and isinstance(lists.items, StoredArray)):
+            return None
+        array, (start, stop) = lists.items, _checked_bounds(table, first, lists, row)
+        shape = (stop - start,)
+        if isinstance(column, StoredGroup):
+            sizes: Any = column.children[0].read(table, first, row, row + 1)
+            shape = tuple((sizes.items if isinstance(sizes, Lists) else sizes[0]).tolist())
+        if math.prod(shape) != stop - start or min(shape, default=0) < 0:
+            raise table.damage(first + array.tensor, "a shape disagrees with its item count")
+    tensor = first + array.tensor
+    return FlatTensor(shape, lambda low, high: table.items(tensor, start + low, start + high))
+
+
+def _checked_bounds(
+    table: TensorTable, first: int, lists: StoredLists, row: int
+) -> tuple[int, int]:
+    start, stop = _bounds(table, lists)(first, row)
+    if not 0 <= start <= stop <= length_of(lists.items, table, first):
+        raise table.bad_offsets(first + lists.offsets.tensor)
+    return start, stop

@@ -1,205 +1,232 @@
-"""Gathering scattered rows from many batches of one layout, a whole tensor at a time.
+"""Many runs of items from many tensors, by array arithmetic: from runs to pages to values.
 
-Every function takes runs of rows: run `i` is `counts[i]` rows from `starts[i]` in the batch
-`owners[i]`. Each page that they touch is read, verified and decoded once.
+Run `i` is `counts[i]` items from `starts[i]` in the tensor `tensors[i]`, all of one dtype. Where
+every run has the same length, `counts` is that number.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from snapshot._formats.native.read.batch import bad_offsets
-from snapshot._formats.native.read.pages import RAW, ZSTD, StoredTensor
-from snapshot._formats.native.spec import zstd
-from snapshot._formats.native.spec.encodings import Linear
-from snapshot._model.columns import (
-    Column,
-    Group,
-    Lists,
-    even_offsets,
-    expand_ranges,
-    offsets_of,
-    take_ranges,
+from snapshot._formats.native.read.table import (
+    ADDRESS,
+    BASE,
+    FIRST_PAGE,
+    NUM_ITEMS,
+    OFFSET,
+    PAGE_ITEMS,
+    SCHEME,
+    STEP,
+    Scheme,
+    TensorTable,
 )
+from snapshot._formats.native.spec.encodings import LINEAR, PLAIN
+from snapshot._formats.native.spec.frames import checksum
+from snapshot._formats.native.spec.page_codec import PageCodec
+from snapshot._model.columns import expand_ranges, offsets_of
+from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
-from snapshot._storage import Bytes, File
+from snapshot._storage import File
+from snapshot._storage.addresses import MAX_ITEM_BYTES, copy_from_addresses
 from snapshot._threads import map_threaded
 
+Counts: TypeAlias = int | Array
+
 # Handing less than this to another thread costs more than it saves.
-_MIN_TASK_BYTES = 128 << 10
-_TASKS_PER_THREAD = 4
+_MIN_TASK_BYTES = 256 << 10
+# What a task decodes should stay in the cache while its filters are undone.
+_MAX_TASK_BYTES = 2 << 20
 
 
-def gather(columns: Sequence[Any], owners: Array, starts: Array, counts: Array) -> Column:
-    """The runs, end to end, from each batch's stored column."""
-    first = columns[0]
-    if isinstance(first, Group):
-        children = zip(*(column.children for column in columns), strict=True)
-        return Group(tuple(gather(child, owners, starts, counts) for child in children))
-    if isinstance(first, Lists):
-        return _gather_lists(columns, owners, starts, counts)
-    items = _gather_items(columns, owners, starts * first.row_items, counts * first.row_items)
-    return items.reshape(int(counts.sum()), *first.shape[1:])
+class _Pieces(NamedTuple):
+    """Runs, cut at the edges of pages. Each piece is `counts` codes from `starts` in its page."""
+
+    tensors: Array
+    pages: Array
+    starts: Array
+    counts: Counts
 
 
-def _gather_lists(columns: Sequence[Lists], owners: Array, starts: Array, counts: Array) -> Lists:
-    offsets = _gather_items([column.offsets for column in columns], owners, starts, counts + 1)
-    edges = offsets_of(counts + 1)
-    firsts, lasts = offsets[edges[:-1]], offsets[edges[1:] - 1]
-    within_run = np.ones(len(offsets) - 1, bool)
-    within_run[edges[1:-1] - 1] = False
-    limits = np.array([len(column.items) for column in columns])
-    wrong = (firsts < 0) | (lasts > limits[owners])
-    wrong[np.repeat(np.arange(len(owners)), counts)[(offsets[1:] < offsets[:-1])[within_run]]] = (
-        True
-    )
-    if wrong.any():
-        raise bad_offsets(columns[owners[wrong.argmax()]].offsets)
-    items = gather([column.items for column in columns], owners, firsts, lasts - firsts)
-    return Lists(offsets_of(np.diff(offsets)[within_run]), items)
-
-
-def _gather_items(
-    tensors: Sequence[StoredTensor], owners: Array, starts: Array, counts: Array
-) -> Array:
-    if all(tensor.is_plain for tensor in tensors):
-        return np.frombuffer(_read_plain(tensors, owners, starts, counts), np.uint8).view(
-            tensors[0].dtype
-        )
-    first = tensors[0].encoding
-    if isinstance(first, Linear) and not first.step and all(t.encoding == first for t in tensors):
-        joined = b"".join(_read_codes(tensors, owners, starts, counts))
-        return tensors[0].decode(joined, range(counts.sum()))
-    # Each batch has an encoding of its own, so decode batch by batch and then restore the order.
-    order = np.argsort(owners, kind="stable")
-    owners, starts, counts = owners[order], starts[order], counts[order]
-    codes = _read_codes(tensors, owners, starts, counts)
-    positions, item_edges = expand_ranges(starts, counts), offsets_of(counts)
-    run_edges = np.searchsorted(owners, np.arange(len(tensors) + 1))
-    decoded = [
-        tensor.decode(b"".join(codes[first:end]), positions[low:high])
-        for tensor, (first, end), (low, high) in zip(
-            tensors,
-            pairwise(run_edges.tolist()),
-            pairwise(item_edges[run_edges].tolist()),
-            strict=True,
-        )
+def gather(table: TensorTable, tensors: Array, starts: Array, counts: Counts) -> Array:
+    """The items of the runs, end to end. There is at least one run, and all are within range."""
+    rows = table.tensors.array.take(tensors, axis=0).T
+    schemes = rows[SCHEME]
+    if not np.count_nonzero(schemes != schemes[0]):
+        return _gather_alike(table, tensors, rows, starts, counts)
+    order = schemes.argsort(kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(schemes[order])) + 1)
+    parts = [
+        _gather_alike(table, tensors[g], rows[:, g], starts[g], _of(counts, g)) for g in groups
     ]
-    back = np.argsort(order)
-    items: Array = take_ranges(np.concatenate(decoded), item_edges[back], counts[back])
-    return items
+    items = np.concatenate(parts)
+    places = np.empty_like(order)
+    places[order] = offsets_of(np.broadcast_to(_of(counts, order), len(order)))[:-1]
+    size = items.itemsize
+    picked: Array = _pick(items.view(np.uint8), places * size, counts * size).view(items.dtype)
+    return picked
 
 
-def _read_plain(
-    tensors: Sequence[StoredTensor], owners: Array, starts: Array, counts: Array
-) -> Bytes:
-    """The bytes of all the runs."""
-    page_items, rest = divmod(tensors[0].page_bytes, tensors[0].dtype.itemsize)
-    are_alike = all(t.codec == ZSTD and t.page_bytes == tensors[0].page_bytes for t in tensors)
-    if (
-        not are_alike
-        or rest
-        or not counts.any()
-        or (starts % page_items + counts % page_items).any()
-    ):
-        return b"".join(_read_codes(tensors, owners, starts, counts))
-    # Large rows fill whole pages, which then decode straight into their place.
-    page_owners = np.repeat(owners, counts // page_items).tolist()
-    numbers = expand_ranges(starts // page_items, counts // page_items).tolist()
-    pages = [(tensors[owner], number) for owner, number in zip(page_owners, numbers, strict=True)]
-    return _decode_pages(pages, even_offsets(len(pages), tensors[0].page_bytes).tolist())
+def _of(counts: Counts, runs: Array) -> Counts:
+    return counts if isinstance(counts, int) else counts[runs]
+
+
+def _gather_alike(
+    table: TensorTable, tensors: Array, rows: Array, starts: Array, counts: Counts
+) -> Array:
+    """Runs of one scheme. `rows` has a column of the table in each of its rows."""
+    scheme: Scheme = table.schemes[rows[SCHEME, 0]]
+    encoding, codes = scheme.encoding, _read_codes(table, scheme, tensors, rows, starts, counts)
+    if encoding.name == PLAIN:
+        return codes.view(encoding.dtype)
+    base, step = (_for_each_item(rows[column], counts) for column in (BASE, STEP))
+    positions: range | Array = range(0)
+    if encoding.name == LINEAR and (np.any(step) or not encoding.code_size):
+        positions = expand_ranges(starts, np.broadcast_to(counts, len(starts)))
+    try:
+        return encoding.decode(codes, positions, base, step, table.entries.array)
+    except ValueError:
+        _find_culprit(table, tensors, starts, counts)
+        raise
+
+
+def _for_each_item(values: Array, counts: Counts) -> int | Array:
+    """A value of each run, for each of its items; or the one value that all have."""
+    return values.repeat(counts) if np.count_nonzero(values != values[0]) else int(values[0])
+
+
+def _find_culprit(table: TensorTable, tensors: Array, starts: Array, counts: Counts) -> None:
+    """Read the runs one by one, so that the error names its file and its records."""
+    for tensor, start, stop in np.stack([tensors, starts, starts + counts], axis=1).tolist():
+        table.items(tensor, start, stop)
 
 
 def _read_codes(
-    tensors: Sequence[StoredTensor], owners: Array, starts: Array, counts: Array
-) -> list[Bytes]:
-    """The encoded bytes of each run."""
-    code_sizes = np.array([tensor.encoding.code_size for tensor in tensors])[owners]
-    lows, highs = starts * code_sizes, (starts + counts) * code_sizes
-    if all(tensor.mapped is not None for tensor in tensors):
-        runs = zip(owners.tolist(), lows.tolist(), highs.tolist(), strict=True)
-        return [tensors[owner].codes(low, high) for owner, low, high in runs]
-    codes: list[Bytes] = [b""] * len(owners)
-    for codec in (RAW, ZSTD):
-        has_codec = np.array([tensor.codec == codec for tensor in tensors])
-        chosen = np.flatnonzero(has_codec[owners] & (highs > lows))
-        if len(chosen):
-            found = _read_through_pages(tensors, owners[chosen], lows[chosen], highs[chosen])
-            for run, data in zip(chosen.tolist(), found, strict=True):
-                codes[run] = data
-    return codes
+    table: TensorTable, scheme: Scheme, tensors: Array, rows: Array, starts: Array, counts: Counts
+) -> Array:
+    size = scheme.encoding.code_size
+    if not size or not np.count_nonzero(counts):
+        return np.empty(0, np.uint8)
+    pieces = _cut_at_pages(tensors, rows, starts, counts)
+    if not scheme.is_in_place:
+        try:
+            return _decode_pieces(table, scheme.codec, pieces)
+        except ValueError:
+            _find_culprit(table, tensors, starts, counts)
+            raise
+    unread = table.is_unread.array.take(pieces.pages).nonzero()[0]
+    if len(unread):
+        pages = pieces.pages[unread]
+        _verify(
+            table, pieces.tensors[unread], pages, _read_pages(table, pieces.tensors[unread], pages)
+        )
+    if isinstance(counts, int) and counts * size <= MAX_ITEM_BYTES:
+        return copy_from_addresses(rows[ADDRESS] + starts * size, counts * size)
+    lows = rows[OFFSET] + starts * size
+    return np.frombuffer(b"".join(_slices(table, tensors, lows, lows + counts * size)), np.uint8)
 
 
-def _read_through_pages(
-    tensors: Sequence[StoredTensor], owners: Array, lows: Array, highs: Array
-) -> list[memoryview]:
-    """Decode the pages under those byte ranges, all of one codec, into one scratch buffer."""
-    page_bytes = np.array([tensor.page_bytes for tensor in tensors])
-    encoded_bytes = np.array([tensor.encoded_bytes for tensor in tensors])
-    # Number the pages of all the tensors in one sequence.
-    page_bases = offsets_of(-(-encoded_bytes // page_bytes))
-    firsts, skipped = np.divmod(lows, page_bytes[owners])
-    page_counts = (highs - 1) // page_bytes[owners] + 1 - firsts
-    firsts += page_bases[owners]
-    needed = np.unique(expand_ranges(firsts, page_counts))
-    page_owners = np.searchsorted(page_bases, needed, "right") - 1
-    numbers = needed - page_bases[page_owners]
-    sizes = page_bytes[page_owners]
-    edges = offsets_of(np.minimum(sizes, encoded_bytes[page_owners] - numbers * sizes))
-
-    pages = [(tensors[o], n) for o, n in zip(page_owners.tolist(), numbers.tolist(), strict=True)]
-    scratch = _decode_pages(pages, edges.tolist())
-    starts = edges[np.searchsorted(needed, firsts)] + skipped
-    bounds = zip(starts.tolist(), (starts + highs - lows).tolist(), strict=True)
-    return [scratch[start:stop] for start, stop in bounds]
+def _cut_at_pages(tensors: Array, rows: Array, starts: Array, counts: Counts) -> _Pieces:
+    page_items = rows[PAGE_ITEMS]
+    numbers, starts = np.divmod(starts, page_items)
+    pages, stops = numbers + rows[FIRST_PAGE], starts + counts
+    if isinstance(counts, int) and not np.count_nonzero(stops > page_items):
+        return _Pieces(tensors, pages, starts, counts)
+    spans = ((stops - 1) // page_items + 1) * (stops > starts)
+    runs = np.arange(len(spans)).repeat(spans)
+    numbers = np.arange(len(runs)) - (spans.cumsum() - spans)[runs]
+    page_items = page_items[runs]
+    skipped = numbers * page_items
+    lows = np.maximum(starts[runs] - skipped, 0)
+    highs = np.minimum(stops[runs] - skipped, page_items)
+    return _Pieces(tensors[runs], pages[runs] + numbers, lows, highs - lows)
 
 
-def _stored_pages(pages: list[tuple[StoredTensor, int]]) -> list[memoryview]:
-    """Not yet verified."""
-    if pages[0][0].access.file.concurrent_reads == 1:
-        return [tensor.access.file.read(*tensor.page_range(number)) for tensor, number in pages]
-    by_file: dict[File, set[tuple[int, int]]] = defaultdict(set)
-    for tensor, number in pages:
-        by_file[tensor.access.file].add(tensor.page_range(number))
-
-    def fetch(file: File) -> dict[tuple[int, int], memoryview]:
-        ranges = sorted(by_file[file])
-        return dict(zip(ranges, file.read_many(ranges), strict=True))
-
-    files = list(by_file)
-    found = dict(zip(files, map_threaded(fetch, files, files[0].concurrent_reads), strict=True))
-    return [found[tensor.access.file][tensor.page_range(number)] for tensor, number in pages]
-
-
-def _decode_pages(pages: list[tuple[StoredTensor, int]], edges: list[int]) -> memoryview:
-    """Pages of one codec, verified and decoded end to end. Page `i` starts at `edges[i]`."""
-    tensor, stored = pages[0][0], _stored_pages(pages)
-
-    def verified(first: int, end: int) -> bytes:
-        if tensor.access.verify:
-            for (owner, number), data in zip(pages[first:end], stored[first:end], strict=True):
-                owner.check_page(number, data)
-        return b"".join(stored[first:end])
-
-    if tensor.codec == RAW:
-        return memoryview(verified(0, len(pages)))
-    scratch = np.empty(edges[-1], np.uint8).data
-    num_tasks = max(
-        1,
-        min(_TASKS_PER_THREAD * tensor.access.threads, len(pages), len(scratch) // _MIN_TASK_BYTES),
+def _decode_pieces(table: TensorTable, codec: PageCodec, pieces: _Pieces) -> Array:
+    """Each page is read, verified and decoded once, however many pieces it has."""
+    rows = table.tensors.array.take(pieces.tensors, axis=0).T
+    page_items, size = rows[PAGE_ITEMS], codec.code_size
+    lengths = np.minimum(
+        page_items, rows[NUM_ITEMS] - (pieces.pages - rows[FIRST_PAGE]) * page_items
+    )
+    if isinstance(pieces.counts, int) and not np.count_nonzero(lengths != pieces.counts):
+        return _decode_pages(table, codec, pieces.tensors, pieces.pages, lengths * size)
+    # Pages of one length come together, because filters need that.
+    keys = lengths << 40 | pieces.pages if codec.is_filtered else pieces.pages
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    sizes = lengths[firsts] * size
+    codes = _decode_pages(table, codec, pieces.tensors[firsts], pieces.pages[firsts], sizes)
+    return _pick(
+        codes, (sizes.cumsum() - sizes)[places] + pieces.starts * size, pieces.counts * size
     )
 
-    def fill(task: int) -> None:
-        first, end = (len(pages) * n // num_tasks for n in (task, task + 1))
-        try:
-            zstd.decompress_into(verified(first, end), scratch[edges[first] : edges[end]])
-        except ValueError as error:
-            for culprit, number in pages[first:end]:  # raises, and names the page
-                culprit.codes(number * culprit.page_bytes, number * culprit.page_bytes + 1)
-            raise tensor.access.damage(str(error), tensor.offset) from error
 
-    map_threaded(fill, range(num_tasks), tensor.access.threads)
-    return scratch
+def _decode_pages(
+    table: TensorTable, codec: PageCodec, tensors: Array, pages: Array, sizes: Array
+) -> Array:
+    """The codes of whole pages, end to end. `sizes` has the bytes of each one's codes."""
+    stored, edges = _read_pages(table, tensors, pages), offsets_of(sizes)
+    _verify(table, tensors, pages, stored)
+    output = allocate(total := int(edges[-1]))
+    num_tasks = max(min(table.threads, total // _MIN_TASK_BYTES), -(-total // _MAX_TASK_BYTES))
+    cuts = {len(pages) * task // num_tasks for task in range(num_tasks + 1)}
+    if codec.is_filtered:
+        cuts.update(((sizes[1:] != sizes[:-1]).nonzero()[0] + 1).tolist())
+
+    def fill(task: tuple[int, int]) -> None:
+        first, end = task
+        codec.decode(stored[first:end], output[edges[first] : edges[end]])
+
+    map_threaded(fill, list(pairwise(sorted(cuts))), min(table.threads, num_tasks))
+    return output
+
+
+def _read_pages(table: TensorTable, tensors: Array, pages: Array) -> list[memoryview]:
+    """As they are stored, and not yet verified."""
+    rows, edges = table.tensors.array, table.edges.array
+    shifts = rows[tensors, OFFSET] - edges[rows[tensors, FIRST_PAGE]]
+    lows, highs = edges[pages] + shifts, edges[pages + 1] + shifts
+    first = table.places[tensors[0]].file
+    if first.mapping is not None and first.is_in_memory(int(lows[0]), int(highs[0] - lows[0])):
+        return _slices(table, tensors, lows, highs)  # then the others most likely are too
+    files = [table.places[tensor].file for tensor in tensors.tolist()]
+    ranges = list(zip(lows.tolist(), (highs - lows).tolist(), strict=True))
+    by_file: dict[File, set[tuple[int, int]]] = defaultdict(set)
+    for file, wanted in zip(files, ranges, strict=True):
+        by_file[file].add(wanted)
+
+    def fetch(file: File) -> dict[tuple[int, int], memoryview]:
+        file.will_read(ordered := sorted(by_file[file]))
+        return dict(zip(ordered, file.read_many(ordered), strict=True))
+
+    found = dict(
+        zip(by_file, map_threaded(fetch, list(by_file), first.concurrent_reads), strict=True)
+    )
+    return [found[file][wanted] for file, wanted in zip(files, ranges, strict=True)]
+
+
+def _slices(table: TensorTable, tensors: Array, lows: Array, highs: Array) -> list[memoryview]:
+    """Ranges of mapped files."""
+    places = table.places
+    spans = zip(tensors.tolist(), lows.tolist(), highs.tolist(), strict=True)
+    return [places[tensor].file.view[low:high] for tensor, low, high in spans]
+
+
+def _verify(table: TensorTable, tensors: Array, pages: Array, stored: list[memoryview]) -> None:
+    if table.verify:
+        found = np.fromiter(map(checksum, stored), np.uint64, len(stored))
+        if np.count_nonzero(wrong := found != table.checksums.array[pages]):
+            raise table.bad_page(int(tensors[wrong][0]), int(pages[wrong][0]))
+    table.is_unread.array[pages] = 0
+
+
+def _pick(data: Array, starts: Array, sizes: Counts) -> Array:
+    """Those stretches of some bytes, end to end."""
+    if isinstance(sizes, int) and 0 < sizes <= len(data):
+        # Each stretch is one item of an array whose items overlap, and so moves in one copy.
+        stretches = np.ndarray(len(data) - sizes + 1, f"V{sizes}", data, strides=(1,))
+        picked: Array = stretches[starts].view(np.uint8)
+        return picked
+    view, spans = data.data, zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
+    return np.frombuffer(b"".join([view[start:stop] for start, stop in spans]), np.uint8)

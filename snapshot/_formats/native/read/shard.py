@@ -1,23 +1,27 @@
 """Opening a shard, and finding its batches."""
 
+from array import array
 from bisect import bisect_right
 from itertools import accumulate
 
-from snapshot._formats.native.read.batch import BatchType, StoredBatch
-from snapshot._formats.native.read.pages import Access
-from snapshot._formats.native.spec import frames
+from snapshot._formats.native.read.batch import StoredBatch
+from snapshot._formats.native.read.batch_type import BatchType
+from snapshot._formats.native.read.table import Place
+from snapshot._formats.native.spec import frames, zstd
 from snapshot._formats.native.spec.features import check_features
-from snapshot._formats.native.spec.frames import Frame, parse, read_frame, scan_frames
+from snapshot._formats.native.spec.frames import Frame, checksum, parse, read_frame, scan_frames
 from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._formats.native.spec.schemas import decode_schema
 from snapshot._model.types import Node
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch
 from snapshot._proto import native_pb2, snapshot_pb2
-from snapshot._storage import File
-from snapshot.errors import CorruptError, SnapshotError
+from snapshot._storage import Bytes, File, Folder
+from snapshot.errors import CorruptError, NotFoundError, SnapshotError
 
 _MAX_CACHED_TYPES = 32
+# Estimates of the memory that an open shard, and each of its batches, takes.
+_SHARD_BYTES, _BATCH_BYTES = 2 << 10, 320
 
 
 class Types:
@@ -29,7 +33,7 @@ class Types:
     def __init__(self, root: Node | None = None) -> None:
         self._root = root
         self._headers: dict[bytes, Node] = {}
-        self._layouts: dict[tuple[int, bytes], tuple[Node, BatchType]] = {}
+        self._layouts: dict[tuple[int, bytes, frozenset[int]], tuple[Node, BatchType]] = {}
 
     def of_header(self, header: native_pb2.ShardHeader, path: str) -> Node:
         check_features(header.required_features, path)
@@ -41,36 +45,53 @@ class Types:
             node = self._headers[key] = decode_schema(header.schema, path)
         return node
 
-    def of_batch(self, layout: bytes, named: Node, path: str) -> BatchType:
-        found = self._layouts.get((id(named), layout))
+    def of_batch(
+        self, batch: snapshot_pb2.SnapshotTensorMetadata, named: Node, path: str
+    ) -> BatchType:
+        layout, coded = batch.layout, frozenset([strings.tensor for strings in batch.coded_strings])
+        found = self._layouts.get(key := (id(named), layout, coded))
         if found is None:
             node = decode_schema(parse(native_pb2.Schema, layout, path), path, names_from=named)
             if len(self._layouts) >= _MAX_CACHED_TYPES:
                 self._layouts.clear()
             # Holding `named` keeps its id from being reused.
-            found = self._layouts[id(named), layout] = named, self._admit(node, path)
+            found = self._layouts[key] = named, self._admit(node, coded, path)
         return found[1]
 
-    def _admit(self, node: Node, path: str) -> BatchType:
+    def _admit(self, node: Node, coded: frozenset[int], path: str) -> BatchType:
         try:
             if self._root is not None and node == self._root:
                 node = self._root  # so that later comparisons are by identity
             elif self._root is not None and join(self._root, node) != self._root:
                 raise Mismatch("it is wider")
-            return BatchType(node)
+            return BatchType(node, coded)
         except (Mismatch, ValueError, OverflowError) as error:
             reason = f"a batch's type disagrees with the schema: {error}"
             raise CorruptError(reason, file=path) from None
 
 
 def load_batch(
-    payload: bytes, frame_offset: int, named: Node, types: Types, access: Access
+    payload: Bytes, frame_offset: int, named: Node, types: Types, place: Place
 ) -> StoredBatch:
-    path = access.file.path
+    path = place.file.path
     metadata = parse(snapshot_pb2.SnapshotTensorMetadata, payload, path, frame_offset)
-    if metadata.num_records != len(access.records) or not access.records:
-        raise access.damage("a batch's record count disagrees with the index", frame_offset)
-    return StoredBatch(metadata, types.of_batch(metadata.layout, named, path), frame_offset, access)
+    if metadata.num_records != len(place.records) or not place.records:
+        raise place.damage("a batch's record count disagrees with the index", frame_offset)
+    return StoredBatch(metadata, types.of_batch(metadata, named, path), frame_offset, place)
+
+
+def dictionaries_of(index: native_pb2.ShardIndex) -> dict[int, zstd.Dictionary]:
+    """By their checksums."""
+    found = (zstd.Dictionary(dictionary.content) for dictionary in index.dictionaries)
+    return {dictionary.checksum: dictionary for dictionary in found}
+
+
+def open_shard_file(folder: Folder, entry: ShardEntry, *, mapped: bool = False) -> File:
+    try:
+        return folder.open(entry.name, mapped=mapped)
+    except NotFoundError as error:
+        reason = "the shard is missing; if the snapshot was overwritten since, open it again"
+        raise CorruptError(reason, file=error.file, offset=0) from None
 
 
 def check_size(file: File, entry: ShardEntry) -> None:
@@ -84,6 +105,7 @@ def read_index(file: File, entry: ShardEntry) -> native_pb2.ShardIndex:
     """The index of the very shard that `entry` lists. An unsealed one is scanned to make it."""
     check_size(file, entry)
     if entry.index_offset:
+        file.will_read([(0, 1), (entry.index_offset, entry.size_bytes - entry.index_offset)])
         last = read_frame(file, entry.index_offset, entry.size_bytes - entry.index_offset)
         index = parse(native_pb2.ShardIndex, last.payload, file.path, last.offset)
     else:
@@ -101,7 +123,9 @@ def _scan_index(file: File, entry: ShardEntry) -> tuple[Frame, native_pb2.ShardI
     last = header = read_frame(file, 0)
     index = native_pb2.ShardIndex(header_size_bytes=header.end, header_checksum=header.checksum)
     for last in scan_frames(file, entry.size_bytes):
-        if last.kind == frames.BATCH:
+        if last.kind == frames.DICTIONARY:
+            index.dictionaries.add(frame_offset=last.offset, content=last.payload)
+        elif last.kind == frames.BATCH:
             batch = parse(snapshot_pb2.SnapshotTensorMetadata, last.payload, file.path, last.offset)
             index.batches.add(
                 frame_offset=last.offset,
@@ -121,8 +145,12 @@ def read_header(file: File, index: native_pb2.ShardIndex) -> native_pb2.ShardHea
 class Shard:
     """An open shard whose records are numbered from `first_record`."""
 
-    def __init__(self, file: File, entry: ShardEntry, first_record: int, types: Types) -> None:
+    __slots__ = ("_dictionaries", "_extents", "_file", "_index", "_named", "_types", "starts")
+
+    def __init__(self, folder: Folder, entry: ShardEntry, first_record: int, types: Types) -> None:
         try:
+            # A resumed writer cuts an unsealed shard, which would crash whoever maps it.
+            file = open_shard_file(folder, entry, mapped=bool(entry.index_offset))
             index = read_index(file, entry)
             self._named = types.of_header(read_header(file, index), file.path)
         except SnapshotError as error:
@@ -130,19 +158,43 @@ class Shard:
             raise
         self._file = file
         self._types = types
-        self._batches = index.batches
-        self.index_bytes = index.ByteSize()
+        self._dictionaries = dictionaries_of(index)
         # Each batch's first record, and then the end of the last.
         self.starts = list(accumulate((b.num_records for b in index.batches), initial=first_record))
+        self._index, self._extents = _locate_batches(file, entry, index)
+
+    @property
+    def size_bytes(self) -> int:
+        """Roughly, in memory."""
+        dictionary_bytes = sum(3 * len(found.content) for found in self._dictionaries.values())
+        index_bytes = len(self._index) if isinstance(self._index, bytes) else 0
+        return _SHARD_BYTES + _BATCH_BYTES * len(self.starts) + dictionary_bytes + index_bytes
 
     def find(self, record: int) -> int:
         return bisect_right(self.starts, record) - 1
 
-    def load(self, number: int, *, verify: bool, threads: int) -> tuple[StoredBatch, int]:
-        """A batch, and the size of its index."""
-        entry = self._batches[number]
-        access = Access(self._file, verify, threads, range(*self.starts[number : number + 2]))
-        payload = entry.tensor_metadata
-        return load_batch(payload, entry.frame_offset, self._named, self._types, access), len(
-            payload
-        )
+    def load(self, number: int) -> StoredBatch:
+        frame_offset, start, stop = self._extents[3 * number : 3 * number + 3]
+        place = Place(self._file, range(*self.starts[number : number + 2]), self._dictionaries.get)
+        return load_batch(self._index[start:stop], frame_offset, self._named, self._types, place)
+
+
+def _locate_batches(
+    file: File, entry: ShardEntry, index: native_pb2.ShardIndex
+) -> tuple[Bytes, "array[int]"]:
+    """Bytes that hold each batch's own index and, for each, its frame's offset and its span there.
+
+    A shard's index is large, so one that is in a map stays there instead of on the heap.
+    """
+    data: Bytes = index.SerializeToString()
+    assert isinstance(data, bytes)
+    extents, stop = array("Q"), 0
+    for batch in index.batches:
+        payload = batch.tensor_metadata
+        start = data.index(payload, stop)
+        stop = start + len(payload)
+        extents.extend([batch.frame_offset, start, stop])
+    if file.mapping is not None:
+        in_map = file.view[entry.index_offset + frames.PAYLOAD_OFFSET :][: len(data)]
+        data = in_map if checksum(in_map) == checksum(data) else data
+    return data, extents

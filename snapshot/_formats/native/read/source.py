@@ -1,6 +1,6 @@
 """A native snapshot, open for reading."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -10,18 +10,19 @@ import numpy as np
 
 from snapshot._formats.base import METADATA_NAME, Sizes, StoredSnapshot
 from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.read.batch import StoredBatch, read_rows, widen
-from snapshot._formats.native.read.catalog import Catalog
-from snapshot._formats.native.read.fetch import compile_fetch
-from snapshot._formats.native.read.fields import field_columns, flat_tensor
-from snapshot._formats.native.read.gather import gather
+from snapshot._formats.native.read.batch import StoredBatch
+from snapshot._formats.native.read.batch_type import Projection, widen
+from snapshot._formats.native.read.catalog import BatchKind, Catalog, Fields
+from snapshot._formats.native.read.fetch import flat_tensor
+from snapshot._formats.native.read.stored_columns import length_of
+from snapshot._formats.native.read.table import TensorTable
 from snapshot._formats.native.read.unfinished import read_so_far
 from snapshot._formats.native.spec.manifest import Manifest, decode_manifest
 from snapshot._formats.source import FlatTensor, Source
 from snapshot._model import columns
 from snapshot._model.columns import Column
 from snapshot._model.columns.collect import collect
-from snapshot._model.columns.selection import Selection, project, project_column
+from snapshot._model.columns.selection import Selection, project, select
 from snapshot._model.types import Node
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Path
@@ -32,7 +33,6 @@ from snapshot._threads import map_ahead
 _MAX_GATHERED_RECORDS = 1024
 # With this many of a batch's records wanted, decoding all between them is cheaper.
 _DENSE_RECORDS = 512
-_MAX_FETCHERS = 4
 _MAX_SAMPLED_TENSORS = 20_000
 
 
@@ -56,20 +56,20 @@ class NativeSource(Source, StoredSnapshot):
     can_seek = True
 
     def __init__(self, folder: Folder, manifest: Manifest, verify: bool, threads: int) -> None:
-        self._arguments = (folder, manifest, verify, threads)
+        self._folder = folder
         self._manifest = manifest
-        self._catalog = Catalog(folder, manifest, verify=verify, threads=threads)
+        self._verify = verify
+        self._catalog: Catalog | None = None
         self.path = folder.path
         self.concurrent_reads = folder.concurrent_reads
         self.root = manifest.root
         self.metadata = manifest.metadata
         self.attrs = manifest.attrs
         self.threads = threads
-        self._batches_ahead = max(threads, folder.concurrent_reads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With the manifest, a copy sees the same records whatever was committed since.
-        return NativeSource, self._arguments
+        return NativeSource, (self._folder, self._manifest, self._verify, self.threads)
 
     @property
     def stored(self) -> StoredSnapshot:
@@ -79,90 +79,93 @@ class NativeSource(Source, StoredSnapshot):
         return self._manifest.num_records
 
     def close(self) -> None:
-        self._catalog.clear()
+        if self._catalog is not None:
+            self._catalog.is_full = True  # so that record readers let go of it too
+        self._catalog = None
 
     def mean_record_bytes(self) -> int:
-        return sum(shard.raw_bytes for shard in self._manifest.shards) // max(len(self), 1)
+        return self._manifest.raw_bytes // max(len(self), 1)
+
+    def _open_catalog(self) -> Catalog:
+        catalog = self._catalog
+        if catalog is None or catalog.is_full:
+            catalog = Catalog(
+                self._folder, self._manifest, verify=self._verify, threads=self.threads
+            )
+            self._catalog = catalog
+        return catalog
 
     def scan(
         self, start: int = 0, stop: int | None = None, selection: Selection = None
     ) -> Iterator[Column]:
         stop = len(self) if stop is None else stop
-        read = partial(self._read_batch, selection, project(self.root, selection), start, stop)
-        batches = self._catalog.batches_between(start, stop)
-        return map_ahead(read, batches, self._batches_ahead, lambda batch: batch.is_large)
+        wanted = project(self.root, selection)
+
+        def read(batch: StoredBatch) -> Column:
+            table, projection = (
+                TensorTable(verify=self._verify, threads=self.threads),
+                batch.type.project(selection),
+            )
+            records = batch.place.records
+            rows = range(max(start, records.start), min(stop, records.stop))
+            is_whole = rows == records and not batch.is_large(projection)
+            first = batch.add_to(table, projection)
+            held = map(table.extent, range(first, first + len(projection.tensors)))
+            with batch.place.file.holding(held if is_whole else ()):
+                low, high = rows.start - records.start, rows.stop - records.start
+                return _read_rows(table, first, projection, wanted, low, high)
+
+        batches, ahead = (
+            self._open_catalog().batches_between(start, stop),
+            max(self.threads, self.concurrent_reads),
+        )
+        return map_ahead(
+            read, batches, ahead, lambda batch: batch.is_large(batch.type.project(selection))
+        )
 
     def read(self, start: int, stop: int, selection: Selection = None) -> Column:
-        if start < stop and stop <= (batch := self._catalog.batch_of(start)).access.records.stop:
-            return self._read_batch(selection, project(self.root, selection), start, stop, batch)
+        if start < stop:
+            catalog = self._open_catalog()
+            fields, table = catalog.fields(selection), catalog.table
+            kind, first, first_record = catalog.batch_of(start, fields)
+            low, high = start - first_record, stop - first_record
+            length = length_of(kind.projection.column, table, first)
+            if high <= length and high - low < length:
+                return _read_rows(table, first, kind.projection, fields.node, low, high)
         return super().read(start, stop, selection)
 
-    def _read_batch(
-        self, selection: Selection, wanted: Node, start: int, stop: int, batch: StoredBatch
-    ) -> Column:
-        first = batch.first_record
-        stored = project_column(batch.node, batch.column, selection)
-        low, high = max(start - first, 0), min(stop - first, len(batch))
-        tensors = columns.arrays(stored) if high - low == len(batch) and not batch.is_large else ()
-        with batch.access.file.holding((tensor.offset, tensor.stored_bytes) for tensor in tensors):
-            column = read_rows(stored, low, high)
-        return self._widen(column, batch, selection, wanted)
-
-    def _widen(
-        self, column: Column, batch: StoredBatch, selection: Selection, wanted: Node
-    ) -> Column:
-        if batch.node is self.root:
-            return column
-        return widen(column, project(batch.node, selection), wanted, batch.column)
-
     def take(self, indices: Array, selection: Selection = None) -> Column:
-        batches, owners = self._catalog.locate(indices)
-        wanted = project(self.root, selection)
-        shares = _share_out(batches, owners)
-        pieces = (self._take(selection, wanted, batches, owners[s], indices[s]) for s in shares)
-        if len(shares) == 1:
-            return next(pieces)
+        catalog = self._open_catalog()
+        fields = catalog.fields(selection)
+        kinds, firsts, rows = catalog.locate(indices, fields)
+        take = partial(_take, catalog.table, fields.node)
+        kind = fields.kinds[kinds[0]]
+        are_alike = len(fields.kinds) == 1 or not np.count_nonzero(kinds != kinds[0])
+        if are_alike and not kind.is_large and len(indices) <= _MAX_GATHERED_RECORDS:
+            return take(kind, firsts, rows)
+        shares = _share_out(fields.kinds, kinds, firsts)
+        pieces = (take(fields.kinds[kinds[s[0]]], firsts[s], rows[s]) for s in shares)
         return _reorder(collect(pieces, len(indices)), np.concatenate(shares).argsort())
 
-    def _take(
-        self,
-        selection: Selection,
-        wanted: Node,
-        batches: list[StoredBatch],
-        owners: Array,
-        indices: Array,
-    ) -> Column:
-        """Take records from batches of one layout."""
-        used, owners = np.unique(owners, return_inverse=True)
-        batches = [batches[number] for number in used.tolist()]
-        if len(batches) == 1 and _is_dense(batches[0], indices):
-            start, stop = int(indices.min()), int(indices.max()) + 1
-            span = self._read_batch(selection, wanted, start, stop, batches[0])
-            return _reorder(span, indices - start)
-        stored = [project_column(batch.node, batch.column, selection) for batch in batches]
-        rows = indices - np.array([batch.first_record for batch in batches])[owners]
-        column = gather(stored, owners, rows, np.ones(len(rows), np.int64))
-        return self._widen(column, batches[0], selection, wanted)
-
     def record_reader(self, selection: Selection = None) -> Callable[[int], Any]:
-        wanted, batch_of = project(self.root, selection), self._catalog.batch_of
+        current: tuple[Catalog, Fields] | None = None
 
         def read_record(index: int) -> Any:
-            batch = batch_of(index)
-            fetch = batch.fetchers.get(selection)
-            if fetch is None:
-                if len(batch.fetchers) >= _MAX_FETCHERS:
-                    batch.fetchers.clear()
-                stored = project_column(batch.node, batch.column, selection)
-                fetch = compile_fetch(stored, project(batch.node, selection), wanted)
-                batch.fetchers[selection] = fetch
-            return fetch(index - batch.first_record)
+            nonlocal current
+            if current is None or current[0].is_full:
+                catalog = self._open_catalog()
+                current = catalog, catalog.fields(selection)
+            catalog, fields = current
+            kind, first, first_record = catalog.batch_of(index, fields)
+            return kind.fetch(first, index - first_record)
 
         return read_record
 
     def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
-        batch = self._catalog.batch_of(index)
-        tensor = flat_tensor(batch.node, batch.column, path, index - batch.first_record)
+        catalog = self._open_catalog()
+        kind, first, first_record = catalog.batch_of(index, catalog.fields(select([path])))
+        node, column = kind.projection.node, kind.projection.column
+        tensor = flat_tensor(catalog.table, first, node, column, index - first_record)
         return tensor or super().open_tensor(index, path)
 
     def sizes(self, max_shards: int | None) -> Sizes:
@@ -172,13 +175,14 @@ class NativeSource(Source, StoredSnapshot):
         stored: Counter[Path] = Counter()
         raw: Counter[Path] = Counter()
         num_records = num_tensors = 0
-        for batch in chain.from_iterable(map(self._catalog.shard_batches, sample)):
+        for batch in chain.from_iterable(map(self._open_catalog().shard_batches, sample)):
+            table = TensorTable(verify=False, threads=1)
+            batch.add_to(table, batch.type.project(None))
+            for path, tensors in batch.type.field_tensors():
+                stored[path] += sum(table.extent(tensor)[1] for tensor in tensors)
+                raw[path] += batch.raw_bytes(tensors)
             num_records += len(batch)
-            for path, column in field_columns(batch.node, batch.column):
-                for tensor in columns.arrays(column):
-                    stored[path] += tensor.stored_bytes
-                    raw[path] += tensor.size_bytes
-                    num_tensors += 1
+            num_tensors += batch.type.num_tensors
             if max_shards is not None and num_tensors >= _MAX_SAMPLED_TENSORS:
                 break
         fields = {
@@ -189,9 +193,24 @@ class NativeSource(Source, StoredSnapshot):
         return Sizes(len(shards), stored_bytes, fields, is_estimate=num_records < len(self))
 
 
-def _is_dense(batch: StoredBatch, wanted: Array) -> bool:
-    """Whether to read all the records between the wanted ones, which also saves a copy."""
-    return len(wanted) >= _DENSE_RECORDS or (batch.is_large and len(batch) == 1)
+def _read_rows(
+    table: TensorTable, first: int, projection: Projection, wanted: Node, start: int, stop: int
+) -> Column:
+    column = projection.column.read(table, first, start, stop)
+    return widen(column, projection.node, wanted, table, first)
+
+
+def _take(table: TensorTable, wanted: Node, kind: BatchKind, firsts: Array, rows: Array) -> Column:
+    """Rows of batches of one kind."""
+    first, projection = int(firsts[0]), kind.projection
+    if len(rows) >= _DENSE_RECORDS or kind.is_large:
+        start, stop = int(rows.min()), int(rows.max()) + 1
+        # One large record is not copied on its way.
+        is_dense = len(rows) >= _DENSE_RECORDS or stop - start == 1
+        if is_dense and not np.count_nonzero(firsts != first):
+            return _reorder(_read_rows(table, first, projection, wanted, start, stop), rows - start)
+    column = projection.column.gather(table, firsts, rows, 1)
+    return widen(column, projection.node, wanted, table, first)
 
 
 def _reorder(column: Column, order: Array) -> Column:
@@ -199,18 +218,16 @@ def _reorder(column: Column, order: Array) -> Column:
     return column if is_same else columns.take(column, order)
 
 
-def _share_out(batches: list[StoredBatch], owners: Array) -> list[Array]:
+def _share_out(kinds: list[BatchKind], kind_numbers: Array, firsts: Array) -> list[Array]:
     """Split the positions of a request into shares that `_take` can each serve."""
-    are_alike = all(batch.node is batches[0].node and not batch.is_large for batch in batches)
-    if are_alike and len(owners) <= _MAX_GATHERED_RECORDS:
-        return [np.arange(len(owners))]
-    by_batch = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
-    shares, sparse = [], defaultdict(list)
-    for batch, positions in zip(batches, by_batch, strict=True):
-        if _is_dense(batch, positions):
-            shares.append(positions)
-        else:
-            sparse[id(batch.node)].append(positions)
-    for group in map(np.concatenate, sparse.values()):
-        shares += np.array_split(group, -(-len(group) // _MAX_GATHERED_RECORDS))
-    return shares if len(shares) > 1 else [np.arange(len(owners))]
+    _, batches, counts = np.unique(firsts, return_inverse=True, return_counts=True)
+    is_large = np.array([kind.is_large for kind in kinds])[kind_numbers]
+    is_alone = is_large | (counts[batches] >= _DENSE_RECORDS)
+    # A batch of its own, or else all the batches of a kind.
+    groups = np.where(is_alone, batches + len(kinds), kind_numbers)
+    order = np.lexsort((firsts, groups))
+    shares: list[Array] = []
+    for group in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        is_dense = is_alone[group[0]] and len(group) >= _DENSE_RECORDS
+        shares += np.array_split(group, 1 if is_dense else -(-len(group) // _MAX_GATHERED_RECORDS))
+    return shares

@@ -4,15 +4,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from snapshot._formats.native.read.batch import StoredBatch
-from snapshot._formats.native.read.pages import Access
-from snapshot._formats.native.read.shard import Types, load_batch, read_header, read_index
-from snapshot._formats.native.spec import frames
+from snapshot._formats.native.read.shard import (
+    Types,
+    dictionaries_of,
+    load_batch,
+    read_header,
+    read_index,
+)
+from snapshot._formats.native.read.table import Place, TensorTable
+from snapshot._formats.native.spec import frames, zstd
 from snapshot._formats.native.spec.frames import Frame, frame_size, parse, read_frame, scan_frames
 from snapshot._formats.native.spec.manifest import ShardEntry
-from snapshot._model.columns import Column
+from snapshot._model.columns import Column, size_bytes
 from snapshot._model.types import Node
 from snapshot._proto import native_pb2, snapshot_pb2
 from snapshot._storage import File
@@ -32,6 +39,14 @@ class Whole:
     node: Node
     column: Column
     raw_bytes: int
+
+
+class _Found(NamedTuple):
+    """A batch whose index is sound."""
+
+    frame: Frame
+    batch: StoredBatch
+    table: TensorTable
 
 
 class Walk:
@@ -61,15 +76,18 @@ class Walk:
         # Set as the walk finds them intact.
         self.header: Frame | None = None
         self.index: Frame | None = None
+        self.dictionaries: list[Frame] = []
+        self._known_dictionaries: dict[int, zstd.Dictionary] = {}
+        self._has_sought_index = False
 
     def __iter__(self) -> Iterator[Whole | SnapshotError]:
-        def is_large(step: tuple[Frame, StoredBatch] | SnapshotError) -> bool:
-            return isinstance(step, tuple) and step[1].is_large
+        def is_large(step: _Found | SnapshotError) -> bool:
+            return isinstance(step, _Found) and step.batch.is_large(step.batch.type.project(None))
 
         ahead = max(self._threads, self._file.concurrent_reads)
         return map_ahead(_audit, self._steps(), ahead, is_large)
 
-    def _steps(self) -> Iterator[tuple[Frame, StoredBatch] | SnapshotError]:
+    def _steps(self) -> Iterator[_Found | SnapshotError]:
         entry = self._entry
         end = self._file.size
         found = scan_frames(self._file, end)
@@ -83,7 +101,7 @@ class Walk:
         offset = record = 0
         for frame in found:
             try:
-                start, batch = self._load(frame)
+                start, step = self._load(frame)
             except UnsupportedError as error:
                 yield error  # the bytes are intact, so what follows is no gap
                 return
@@ -95,9 +113,9 @@ class Walk:
             if start > offset or frame.first_record > record:
                 yield self._gap(offset, start, record, frame.first_record)
             offset, record = frame.end, frame.first_record
-            if batch is not None:
-                record += len(batch)
-                yield frame, batch
+            if step is not None:
+                record += len(step.batch)
+                yield step
         num_records = record if entry is None else entry.num_records
         if offset < end or record < num_records:
             yield self._gap(offset, end, record, num_records)
@@ -107,21 +125,42 @@ class Walk:
         with suppress(CorruptError):
             read_header(self._file, index)
             yield read_frame(self._file, 0, index.header_size_bytes)
-        reads = (partial(self._listed_frame, batch) for batch in index.batches)
+        self._known_dictionaries, self._has_sought_index = dictionaries_of(index), True
+        listed = sorted([*index.dictionaries, *index.batches], key=attrgetter("frame_offset"))
+        reads = (partial(self._listed_frame, found) for found in listed)
         yield from filter(None, read_ahead(reads, self._file.concurrent_reads))
         if entry.index_offset:
             yield read_frame(self._file, entry.index_offset, entry.size_bytes - entry.index_offset)
 
-    def _listed_frame(self, batch: Any) -> Frame | None:
-        payload = batch.tensor_metadata
+    def _listed_frame(self, listed: Any) -> Frame | None:
+        is_batch = isinstance(listed, native_pb2.ShardIndex.Batch)
+        kind, payload = (
+            (frames.BATCH, listed.tensor_metadata)
+            if is_batch
+            else (frames.DICTIONARY, listed.content)
+        )
         with suppress(CorruptError):
-            frame = read_frame(self._file, batch.frame_offset, frame_size(payload))
-            count = _count_records(frame, self._file.path)
-            if (frame.kind, frame.payload, count) == (frames.BATCH, payload, batch.num_records):
+            frame = read_frame(self._file, listed.frame_offset, frame_size(payload))
+            is_same = (frame.kind, frame.payload) == (kind, payload)
+            if is_same and (
+                not is_batch or _count_records(frame, self._file.path) == listed.num_records
+            ):
                 return frame
         return None
 
-    def _load(self, frame: Frame) -> tuple[int, StoredBatch | None]:
+    def _find_dictionary(self, checksum: int) -> zstd.Dictionary | None:
+        """If a dictionary's own frame is damaged, its copy in the shard's index stands in."""
+        if checksum not in self._known_dictionaries and not self._has_sought_index:
+            self._has_sought_index = True
+            for frame in scan_frames(self._file, self._file.size):
+                if frame.kind == frames.INDEX:
+                    index = parse(
+                        native_pb2.ShardIndex, frame.payload, self._file.path, frame.offset
+                    )
+                    self._known_dictionaries |= dictionaries_of(index)
+        return self._known_dictionaries.get(checksum)
+
+    def _load(self, frame: Frame) -> tuple[int, _Found | None]:
         """Where the frame's part of the file starts, and the batch that it describes, if any."""
         path = self._file.path
         if frame.kind == frames.HEADER and not frame.offset:
@@ -131,6 +170,11 @@ class Walk:
         if frame.kind == frames.INDEX:
             self.index = frame
             return frame.offset, None
+        if frame.kind == frames.DICTIONARY:
+            dictionary = zstd.Dictionary(frame.payload)
+            self._known_dictionaries.setdefault(dictionary.checksum, dictionary)
+            self.dictionaries.append(frame)
+            return frame.offset, None
         if frame.kind not in (frames.BATCH, frames.HEADER):
             reason = f"a frame of kind {quote(frame.kind)} needs a newer release"
             raise UnsupportedError(reason, file=path, offset=frame.offset)
@@ -139,9 +183,11 @@ class Walk:
             reason = "a batch has no header to name its fields, or a header is out of place"
             raise CorruptError(reason, file=path, offset=frame.offset)
         first = self._first_record + frame.first_record
-        access = Access(self._file, True, self._threads, range(first, first + count))
-        batch = load_batch(frame.payload, frame.offset, self._names, self._types, access)
-        return batch.offset, batch
+        place = Place(self._file, range(first, first + count), self._find_dictionary)
+        batch = load_batch(frame.payload, frame.offset, self._names, self._types, place)
+        table = TensorTable(verify=True, threads=self._threads)
+        batch.add_to(table, batch.type.project(None))
+        return batch.metadata.record_offset, _Found(frame, batch, table)
 
     def _gap(self, start: int, stop: int, first: int, end: int) -> SnapshotError:
         reason = f"bytes {start} to {stop - 1} are damaged" if stop > start else "data is missing"
@@ -159,12 +205,13 @@ def _count_records(frame: Frame, path: str) -> int:
     return count
 
 
-def _audit(step: tuple[Frame, StoredBatch] | SnapshotError) -> Whole | SnapshotError:
+def _audit(step: _Found | SnapshotError) -> Whole | SnapshotError:
     if isinstance(step, SnapshotError):
         return step
-    frame, batch = step
+    frame, batch, table = step
     try:
-        return Whole(frame, batch.access.records, batch.node, batch.audit(), batch.raw_bytes)
+        column = batch.audit(table, 0)
     except SnapshotError as error:
-        error.records = batch.access.records
+        error.records = batch.place.records
         return error
+    return Whole(frame, batch.place.records, batch.type.node, column, size_bytes(column))

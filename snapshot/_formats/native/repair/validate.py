@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.read.catalog import open_shard_file
-from snapshot._formats.native.read.shard import Types
+from snapshot._formats.native.read.shard import Types, open_shard_file
 from snapshot._formats.native.read.walk import Walk, Whole
 from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
 from snapshot._formats.report import Problem, Report

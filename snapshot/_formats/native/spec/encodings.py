@@ -1,8 +1,15 @@
-"""Lossless ways to shrink a tensor's items to small codes. Any item can be decoded on its own."""
+"""Lossless ways to turn a tensor's items into small codes. Any item can be decoded on its own.
 
-from collections.abc import Iterator
+| Encoding | Item `i` |
+|---|---|
+| plain | `code[i]` itself |
+| linear | `base + step * i + code[i]`: small integers, constants, counters and offsets |
+| dictionary | `entries[code[i]]` |
+| decimal | `(base + code[i]) / 10 ** exponent`: floats that were rounded to a few digits |
+"""
+
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,162 +19,125 @@ from snapshot._proto import native_pb2 as pb
 from snapshot._text import quote
 from snapshot.errors import UnsupportedError
 
+PLAIN, LINEAR, DICTIONARY, DECIMAL = "plain", "linear", "dictionary", "decimal"
 # Codes can take no space at all, so this bounds what a small file can make a reader allocate.
 MAX_ENCODED_BYTES = 32 << 20
+UNSIGNED = {size: np.dtype(f"<u{size}") for size in (1, 2, 4, 8)}
+# For each float: the powers of ten, and the bits of the integers, that it holds exactly.
+DECIMAL_LIMITS: dict[np.dtype[Any], tuple[int, int]] = {
+    np.dtype("f4"): (10, 24),
+    np.dtype("f8"): (22, 53),
+}
 
-_MIN_ENCODED_ITEMS = 16
-_MAX_DICTIONARY_ITEMS = 1 << 14
-_SAMPLE_ITEMS = 4096
-_LOOKUP_ITEMS = 1 << 16  # `take` widens its indices, which should stay in the cache
-_UNSIGNED = {size: np.dtype(f"<u{size}") for size in (1, 2, 4, 8)}
-
-
-@dataclass(frozen=True, slots=True)
-class Plain:
-    """The items themselves."""
-
-    name: ClassVar[str] = "plain"
-    code_size: int
-
-    def decode(self, codes: Any, dtype: np.dtype[Any], positions: range | Array) -> Array:
-        return np.frombuffer(codes, dtype)
+_CODE_SIZES = {LINEAR: (0, 1, 2, 4), DICTIONARY: (1, 2), DECIMAL: (1, 2, 4)}
+_FEW_ITEMS = 1 << 16  # whose temporaries stay in the cache
 
 
 @dataclass(frozen=True, slots=True)
-class Linear:
-    """Item `i` is `base + step * i + code[i]`, wrapping around as unsigned integers do.
+class Encoding:
+    """What the tensors of a field tend to share. Each has a base, a step or entries of its own."""
 
-    That covers small integers, constants, counters, and offsets, which stay near a line.
-    """
-
-    name: ClassVar[str] = "linear"
+    name: str
+    dtype: np.dtype[Any]  # of the items
     code_size: int
-    base: int
-    step: int
+    exponent: int = 0
 
-    def decode(self, codes: Any, dtype: np.dtype[Any], positions: range | Array) -> Array:
-        unsigned = _UNSIGNED[dtype.itemsize]
-        if self.code_size:
-            items = allocate(len(codes) // self.code_size, unsigned)
-            items[:] = np.frombuffer(codes, _UNSIGNED[self.code_size])
+    def decode(
+        self,
+        codes: Any,
+        positions: range | Array,
+        base: int | Array,
+        step: int | Array,
+        entries: Array | None = None,
+    ) -> Array:
+        """The items at `positions`. `base` and `step` are signed; as arrays, one for each item.
+
+        For a dictionary they say which of `entries` are the tensor's: `step` of them from `base`.
+        """
+        if self.name == PLAIN:
+            return np.frombuffer(codes, self.dtype)
+        if not self.code_size:
+            numbers = np.zeros(len(positions), np.uint8)
         else:
-            items = np.zeros(len(positions), unsigned)
-        if self.step:
+            numbers = np.frombuffer(codes, UNSIGNED[self.code_size])
+        if self.name == LINEAR:
+            return self._on_line(numbers, positions, base, step)
+        if self.name == DECIMAL:
+            return self._over_power_of_ten(numbers, base)
+        assert entries is not None
+        return self._look_up(numbers, entries, base, step)
+
+    def _on_line(
+        self, codes: Array, positions: range | Array, base: int | Array, step: int | Array
+    ) -> Array:
+        items = _widened(codes, UNSIGNED[self.dtype.itemsize])
+        if _is_nonzero(step):
             if isinstance(positions, range):
                 positions = np.arange(positions.start, positions.stop)
-            items += positions.astype(unsigned) * unsigned.type(self.step)
-        if self.base:
-            items += unsigned.type(self.base)
-        return items.view(dtype)
+            base = positions * step + base
+        if _is_nonzero(base):
+            items += np.asarray(base).astype(items.dtype)
+        return items.view(self.dtype)
+
+    def _over_power_of_ten(self, codes: Array, base: int | Array) -> Array:
+        items = _widened(codes, self.dtype)
+        if _is_nonzero(base):
+            items += np.asarray(base, self.dtype)
+        if self.exponent:
+            items /= 10.0**self.exponent
+        return items
+
+    def _look_up(
+        self, codes: Array, entries: Array, first: int | Array, count: int | Array
+    ) -> Array:
+        if (codes >= count).any():
+            raise ValueError("a code is not in its dictionary")
+        entries = entries.view(self.dtype)
+        if isinstance(first, np.ndarray):
+            return entries.take(codes + first)
+        items = allocate(len(codes), self.dtype)
+        for start in range(0, len(codes), _FEW_ITEMS):  # `take` widens its indices
+            part = slice(start, start + _FEW_ITEMS)
+            entries[first:].take(codes[part], out=items[part], mode="wrap")  # "raise" would copy
+        return items
 
 
-@dataclass(frozen=True, slots=True)
-class Dictionary:
-    """Item `i` is `entries[code[i]]`."""
-
-    name: ClassVar[str] = "dictionary"
-    code_size: int
-    entries: Array  # as unsigned integers
-
-    def decode(self, codes: Any, dtype: np.dtype[Any], positions: range | Array) -> Array:
-        indices = np.frombuffer(codes, _UNSIGNED[self.code_size])
-        if len(indices) <= _LOOKUP_ITEMS:
-            return self.entries.take(indices).view(dtype)
-        if indices.max() >= len(self.entries):
-            raise IndexError("a code is not in the dictionary")
-        items = allocate(len(indices), self.entries.dtype)
-        for start in range(0, len(indices), _LOOKUP_ITEMS):
-            part = slice(start, start + _LOOKUP_ITEMS)
-            self.entries.take(indices[part], out=items[part], mode="wrap")  # "raise" would copy
-        return items.view(dtype)
+def _is_nonzero(value: int | Array) -> bool:
+    return bool(value if isinstance(value, int) else np.count_nonzero(value))
 
 
-Encoding: TypeAlias = Plain | Linear | Dictionary
+def _widened(codes: Array, dtype: np.dtype[Any]) -> Array:
+    if len(codes) < _FEW_ITEMS:
+        return codes.astype(dtype)
+    items = allocate(len(codes), dtype)
+    items[:] = codes
+    return items
 
 
-def candidates(items: Array) -> Iterator[tuple[Encoding, Array]]:
-    """Encodings that make the flat `items` smaller, each with its codes."""
-    size = items.itemsize
-    if size not in (2, 4, 8) or len(items) < _MIN_ENCODED_ITEMS or items.nbytes > MAX_ENCODED_BYTES:
-        return
-    narrowest = size
-    if items.dtype.kind in "iuMm":
-        integers = items if items.dtype.kind in "iu" else items.view(np.int64)
-        for step in dict.fromkeys([0, _slope(integers)]):
-            if linear := _fit_line(integers, step, narrowest):
-                narrowest = linear[0].code_size
-                yield linear
-    if narrowest > 2 and (dictionary := _build_dictionary(items.view(_UNSIGNED[size]))):
-        yield dictionary
-
-
-def _slope(integers: Array) -> int:
-    """The mean step of a rising sequence, and otherwise 0."""
-    sample = integers[:: len(integers) // _MIN_ENCODED_ITEMS]
-    if (sample[1:] < sample[:-1]).any():
-        return 0
-    return round((int(integers[-1]) - int(integers[0])) / (len(integers) - 1))
-
-
-def _fit_line(integers: Array, step: int, size_to_beat: int) -> tuple[Linear, Array] | None:
-    unsigned, modulus = _UNSIGNED[integers.itemsize], 1 << 8 * integers.itemsize
-    if step:
-        line = np.arange(len(integers)).astype(unsigned) * unsigned.type(step % modulus)
-        integers = (integers.view(unsigned) - line).view(f"<i{integers.itemsize}")
-    low, high = int(integers.min()), int(integers.max())
-    code_size = next(size for size in (0, 1, 2, 4, 8) if high - low < 1 << 8 * size)
-    if code_size >= size_to_beat:
-        return None
-    codes = np.empty(0, np.uint8)
-    if code_size:
-        if low >= 0 and high < 1 << 8 * code_size:
-            low = 0  # saves a pass on either side
-        codes = (integers - low if low else integers).astype(_UNSIGNED[code_size])
-    return Linear(code_size, low % modulus, step % modulus), codes
-
-
-def _build_dictionary(bits: Array) -> tuple[Dictionary, Array] | None:
-    if len(bits) < _SAMPLE_ITEMS:
-        return None
-    sample = np.sort(bits[:: len(bits) // _SAMPLE_ITEMS])
-    if np.count_nonzero(sample[1:] != sample[:-1]) > 0.75 * len(sample):
-        return None
-    import pyarrow as pa  # has a hash table, which numpy lacks
-
-    array = pa.Array.from_buffers(
-        pa.from_numpy_dtype(bits.dtype), len(bits), [None, pa.py_buffer(bits)]
-    )
-    encoded = array.dictionary_encode()
-    count = len(encoded.dictionary)
-    if count > min(_MAX_DICTIONARY_ITEMS, len(bits) // 32):
-        return None
-    entries = np.frombuffer(encoded.dictionary.buffers()[1], bits.dtype, count)
-    code_size = 1 if count <= 256 else 2
-    codes = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(bits))
-    return Dictionary(code_size, entries), codes.astype(_UNSIGNED[code_size])
-
-
-def describe_encoding(encoding: Encoding, pages: pb.Pages) -> None:
-    pages.encoding = encoding.name
-    if not isinstance(encoding, Plain):
-        pages.code_size_bytes = encoding.code_size
-    if isinstance(encoding, Linear):
-        pages.base, pages.step = encoding.base, encoding.step
-    if isinstance(encoding, Dictionary):
-        pages.dictionary = encoding.entries.tobytes()
-
-
-def parse_encoding(pages: pb.Pages, dtype: np.dtype[Any], size_bytes: int) -> Encoding:
-    """The encoding of a tensor of that size, or a `ValueError` if it cannot be one."""
-    name, code_size, item_size = pages.encoding, pages.code_size_bytes, dtype.itemsize
-    if name == Plain.name:
-        return Plain(item_size)
-    if name not in (Linear.name, Dictionary.name):
+def parse_encoding(pages: pb.Pages, dtype: np.dtype[Any]) -> Encoding:
+    """A tensor's encoding, or a `ValueError` if it does not suit the dtype."""
+    name, code_size = pages.encoding, pages.code_size_bytes
+    if name == PLAIN:
+        return Encoding(PLAIN, dtype, dtype.itemsize)
+    if name not in _CODE_SIZES:
         raise UnsupportedError(f"the encoding {quote(name)} needs a newer release")
-    if item_size in _UNSIGNED and code_size < item_size and size_bytes <= MAX_ENCODED_BYTES:
-        if name == Dictionary.name and code_size in (1, 2):
-            return Dictionary(code_size, np.frombuffer(pages.dictionary, _UNSIGNED[item_size]))
-        in_range = max(pages.base, pages.step) < 1 << 8 * item_size
-        if name == Linear.name and code_size in (0, 1, 2, 4) and in_range:
-            return Linear(code_size, pages.base, pages.step)
-    raise ValueError(f"the {name} encoding does not suit its tensor")
+    suits = dtype.itemsize in UNSIGNED and dtype.itemsize > code_size
+    if name == DECIMAL:
+        suits = suits and dtype in DECIMAL_LIMITS and pages.exponent <= DECIMAL_LIMITS[dtype][0]
+    if not suits or code_size not in _CODE_SIZES[name]:
+        raise ValueError(f"the {name} encoding does not suit its tensor")
+    return Encoding(name, dtype, code_size, pages.exponent)
+
+
+def parse_line(pages: pb.Pages, encoding: Encoding, size_bytes: int) -> tuple[int, int]:
+    """The signed base and step of a tensor that is not plain, or a `ValueError`."""
+    base, step = pages.base, pages.step
+    in_range = encoding.name != LINEAR or max(base, step) < 1 << 8 * encoding.dtype.itemsize
+    if size_bytes > MAX_ENCODED_BYTES or not in_range:
+        raise ValueError(f"the {encoding.name} encoding does not suit its tensor")
+    return signed(base), signed(step)
+
+
+def signed(number: int) -> int:
+    """The int64 that has the same low 64 bits."""
+    return (number + (1 << 63)) % (1 << 64) - (1 << 63)

@@ -7,7 +7,12 @@ from snapshot.errors import UnsupportedError
 
 # Every snapshot requires this feature, so its name also tells our metadata from TensorFlow's.
 BASE_FEATURE = "tensor-snapshot"
-_KNOWN = frozenset([BASE_FEATURE])
+CODED_STRINGS = "coded-strings"
+DECIMAL = "decimal"
+DELTA = "delta"
+PLANES = "planes"
+ZSTD_DICTIONARY = "zstd-dictionary"
+_KNOWN = frozenset([BASE_FEATURE, CODED_STRINGS, DECIMAL, DELTA, PLANES, ZSTD_DICTIONARY])
 
 
 def unknown_features(names: Iterable[str]) -> list[str]:

@@ -16,13 +16,14 @@ __all__ = ["checksum"]
 M = TypeVar("M", bound=Message)
 
 MAGIC = b"\x89SNP"
-HEADER, BATCH, INDEX = b"HEAD", b"BTCH", b"INDX"
+HEADER, DICTIONARY, BATCH, INDEX = b"HEAD", b"DICT", b"BTCH", b"INDX"
 MARKER_BYTES = 16
 MAX_PAYLOAD_BYTES = 1 << 30
 
 # Magic, kind, the shard's marker, own offset, first record, payload size.
 _PREFIX = struct.Struct(f"<4s4s{MARKER_BYTES}sQQQ")
 _CHECKSUM = struct.Struct("<Q")
+PAYLOAD_OFFSET = _PREFIX.size
 _OVERHEAD_BYTES = _PREFIX.size + _CHECKSUM.size
 _SCAN_BYTES = 8 << 20
 

@@ -61,6 +61,10 @@ class Manifest:
         return sum(shard.num_records for shard in self.shards)
 
     @cached_property
+    def raw_bytes(self) -> int:
+        return sum(shard.raw_bytes for shard in self.shards)
+
+    @cached_property
     def metadata(self) -> Metadata:
         return Metadata(
             self.graph_hash,

@@ -1,54 +1,108 @@
 """zstd, for many small frames at once and with every output size known beforehand."""
 
 import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import zstandard
 
+from snapshot._formats.native.spec.frames import checksum
 from snapshot._storage import Bytes
 
+MAX_DICTIONARY_BYTES = 1 << 20
 _LEVEL = 1
 _MAX_WINDOW_BYTES = 8 << 20
+_MAX_CONTEXTS = 64
+# With so small a table it finds little but long runs, and leaves the rest to Huffman's codes.
+_ENTROPY_ONLY = zstandard.ZstdCompressionParameters(
+    strategy=zstandard.STRATEGY_FAST, min_match=7, hash_log=6, window_log=17
+)
+# Builds that use the system's libzstd, such as conda-forge's, lack it.
+_COMPRESSES_MANY = "multi_compress_to_buffer" in zstandard.backend_features
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """What the pages of a field have in common, so that small ones compress as well as large."""
+
+    content: bytes = field(repr=False)
+
+    @classmethod
+    def train(cls, samples: Sequence[bytes], size_bytes: int) -> "Dictionary | None":
+        try:
+            trained = zstandard.train_dictionary(
+                size_bytes, list(samples), k=200, d=8, f=16, accel=4, level=_LEVEL
+            )
+        except zstandard.ZstdError:  # the samples have nothing in common, or nothing else
+            return None
+        return cls(trained.as_bytes())
+
+    @cached_property
+    def checksum(self) -> int:
+        return checksum(self.content)
+
+    @cached_property
+    def loaded(self) -> zstandard.ZstdCompressionDict:
+        return zstandard.ZstdCompressionDict(self.content)
+
+
+class _Decompressors(dict[Dictionary | None, zstandard.ZstdDecompressor]):
+    def __missing__(self, dictionary: Dictionary | None) -> zstandard.ZstdDecompressor:
+        if len(self) >= _MAX_CONTEXTS:
+            self.clear()
+        made = zstandard.ZstdDecompressor(
+            dict_data=dictionary.loaded if dictionary else None, max_window_size=_MAX_WINDOW_BYTES
+        )
+        return self.setdefault(dictionary, made)
 
 
 class _Contexts(threading.local):
     """Sharing a context between threads crashes the process."""
 
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(_LEVEL)
-        self.decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES)
+        self.matching = zstandard.ZstdCompressor(_LEVEL)
+        self.entropy_only = zstandard.ZstdCompressor(compression_params=_ENTROPY_ONLY)
+        self.decompressors = _Decompressors()
 
 
 _contexts = _Contexts()
 
 
-def compress_pages(data: Bytes, page_bytes: int) -> list[Any]:
-    """One frame for each page of `data`, made without taking the GIL in between."""
-    if len(data) <= page_bytes:
-        return [_contexts.compressor.compress(data)]
-    starts = np.arange(0, len(data), page_bytes, dtype=np.uint64)
-    segments = np.stack([starts, np.minimum(len(data) - starts, page_bytes)], axis=1)
+def compress_pages(
+    data: Bytes, page_bytes: int, dictionary: Dictionary | None, *, finds_matches: bool
+) -> list[Any]:
+    """One frame for each page of `data`, made without taking the GIL in between if possible."""
+    compressor = _contexts.matching if finds_matches else _contexts.entropy_only
+    if dictionary is not None:
+        compressor = zstandard.ZstdCompressor(_LEVEL, dictionary.loaded, write_dict_id=False)
+    if len(data) <= page_bytes or not _COMPRESSES_MANY:
+        starts = range(0, len(data), page_bytes)
+        return [compressor.compress(data[start : start + page_bytes]) for start in starts]
+    offsets = np.arange(0, len(data), page_bytes, dtype=np.uint64)
+    segments = np.stack([offsets, np.minimum(len(data) - offsets, page_bytes)], axis=1)
     pages = zstandard.BufferWithSegments(data, segments.tobytes())
-    frames = _contexts.compressor.multi_compress_to_buffer(pages)
-    return [frames[number] for number in range(len(frames))]
+    frames = compressor.multi_compress_to_buffer(pages)
+    return list(map(frames.__getitem__, range(len(frames))))
 
 
-def decompress(frame: Bytes, size: int) -> bytes:
+def decompress(frame: Bytes, size: int, dictionary: Dictionary | None) -> bytes:
     """The `size` bytes in one frame, or a `ValueError`."""
     try:
         # Otherwise the frame's own claim would decide how much is allocated.
         if zstandard.frame_content_size(frame) != size:
             raise ValueError("a page has the wrong size")
-        return _contexts.decompressor.decompress(frame, allow_extra_data=False)
+        return _contexts.decompressors[dictionary].decompress(frame, allow_extra_data=False)
     except zstandard.ZstdError as error:
         raise ValueError(f"a page does not decompress: {error}") from error
 
 
-def decompress_into(frames: Bytes, output: memoryview) -> None:
+def decompress_into(frames: Bytes, output: memoryview, dictionary: Dictionary | None) -> None:
     """Fill `output` exactly from consecutive frames, or raise `ValueError`."""
     try:
-        reader = _contexts.decompressor.stream_reader(frames, read_across_frames=True)
+        reader = _contexts.decompressors[dictionary].stream_reader(frames, read_across_frames=True)
         if reader.readinto(output) != len(output) or reader.read(1):
             raise ValueError("a page has the wrong size")
     except zstandard.ZstdError as error:

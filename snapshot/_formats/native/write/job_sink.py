@@ -106,7 +106,7 @@ class JobSink(Sink):
         )
         self._part = PartWriter(folder, identity, options)
         self._held.callback(self._part.abandon)
-        self._part.resume(work.shards)
+        self._part.resume(work.shards, work.features)
         self._save_checkpoint(self._work_with(work.root, work.shards))
 
     def _has_committed(self, base: Manifest) -> bool:
@@ -153,8 +153,10 @@ class JobSink(Sink):
         self._save_checkpoint(self._work_with(node, self._part.sync()))
 
     def _work_with(self, root: Node, shards: tuple[ShardEntry, ...]) -> Manifest:
-        attrs = self._work.attrs | self._attrs.values
-        return replace(self._work, root=root, shards=shards, attrs=attrs, jobs={})
+        attrs, features = self._work.attrs | self._attrs.values, self._part.features
+        return replace(
+            self._work, root=root, shards=shards, attrs=attrs, jobs={}, features=features
+        )
 
     def _save_checkpoint(self, work: Manifest) -> None:
         work = replace(work, jobs={self._key: work.num_records})

@@ -1,34 +1,40 @@
-"""Choosing how to store each tensor of a batch, and cutting it into pages."""
+"""From a batch's column to stored pages, by the recipes that a trial of an earlier batch chose."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import count, pairwise
+from typing import TypeAlias
 
 import numpy as np
 
-from snapshot._formats.native.read.pages import PAGE_TABLE, RAW, TASK_BYTES, ZSTD, check_empty_rows
-from snapshot._formats.native.spec import zstd
-from snapshot._formats.native.spec.encodings import Encoding, Plain, candidates
+from snapshot._formats.native.spec import features, zstd
 from snapshot._formats.native.spec.frames import checksum
-from snapshot._model.columns import Column, arrays
-from snapshot._model.types.dtypes import Array, as_bytes
+from snapshot._formats.native.spec.page_codec import PAGE_TABLE, PageCodec, check_empty_rows
+from snapshot._formats.native.write import trial
+from snapshot._formats.native.write.encoders import Encoded, as_plain
+from snapshot._formats.native.write.string_codes import code_strings
+from snapshot._formats.native.write.trial import Recipe
+from snapshot._model.columns import Column, Group, Lists, arrays, offsets_of, size_bytes
+from snapshot._model.types import Node
+from snapshot._model.types.dtypes import Array
+from snapshot._proto import native_pb2
 from snapshot._storage import Bytes
 from snapshot._threads import read_ahead
 
 # A tensor past this is compressed while it is written, so that it is never held twice.
 STREAMED_BYTES = 16 << 20
-
-_PAGE_BYTES = 16 << 10
-# Where nothing is compressed, small pages cost no space and leave less to verify.
-_UNCOMPRESSED_PAGE_BYTES = 4 << 10
-_MAX_ROW_PAGE_BYTES = 64 << 10
-_MIN_PAGE_BYTES = 2 << 10
-_MAX_PAGE_RECORDS = 256
-_TRIAL_PAGES = 3
-# Raw pages are read far faster, so zstd has to save at least this share.
-_MIN_SAVING = 0.1
+_RUN_BYTES = 4 << 20
 # The small tensors of a batch may together grow it by this share to stay raw.
-_SLACK = 0.03
+_SLACK = 0.02
+# A recipe holds within these factors of the size, and of the ratio, that its trial saw.
+_MAX_SIZE_DRIFT, _MAX_RATIO_DRIFT = 4, 1.5
+# Trials come at the first batch, this one, and then ever more rarely.
+_SECOND_TRIAL = 32
+
+# The position of an array in a batch's column, and whether it stands for coded strings.
+_Key: TypeAlias = tuple[int, int]
+_AS_IS, _CODES, _CODED = range(3)
 
 
 @dataclass(frozen=True)
@@ -44,105 +50,158 @@ class PackedTensor:
     dtype: np.dtype[np.generic]
     shape: tuple[int, ...]
     size_bytes: int
-    encoding: Encoding
-    codec: str
+    encoded: Encoded
+    codec: PageCodec
     page_bytes: int
     runs: Iterable[PageRun]
+
+
+@dataclass
+class PackedBatch:
+    num_records: int
+    raw_bytes: int
+    tensors: list[PackedTensor] = field(default_factory=list)
+    coded_strings: list[native_pb2.CodedStrings] = field(default_factory=list)
+
+    @property
+    def features(self) -> set[str]:
+        used = (tensor.encoded.features | tensor.codec.features for tensor in self.tensors)
+        return {features.CODED_STRINGS for _ in self.coded_strings}.union(*used)
+
+    @property
+    def dictionaries(self) -> list[zstd.Dictionary]:
+        return [tensor.codec.dictionary for tensor in self.tensors if tensor.codec.dictionary]
 
 
 @dataclass(frozen=True)
-class _Choice:
-    encoding: Encoding
-    codes: memoryview
-    codec: str
-    page_bytes: int
-    stored_bytes: float  # an estimate
+class _Recipes:
+    by_key: dict[_Key, Recipe]
+    slack_bytes: float
+    tried_bytes: int
 
 
-def pack_batch(column: Column, *, compress: bool, threads: int) -> list[PackedTensor]:
-    tensors = list(arrays(column))
-    for tensor in tensors:
-        check_empty_rows(tensor.shape)
-    if not compress:
-        plans = (
-            _raw_plan(t, len(column), Plain(t.itemsize), t, _UNCOMPRESSED_PAGE_BYTES)
-            for t in tensors
-        )
-        return [_pack(t, plan, threads) for t, plan in zip(tensors, plans, strict=True)]
-    largest = max(tensors, key=lambda tensor: tensor.nbytes)
-    largest_plan = _choose(largest, len(column), 0)
-    slack_bytes = _SLACK * largest_plan.stored_bytes / len(tensors)
-    return [
-        _pack(t, largest_plan if t is largest else _choose(t, len(column), slack_bytes), threads)
-        for t in tensors
-    ]
+class Packer:
+    """Packs batches one after another. What it makes never depends on the timing of threads."""
+
+    def __init__(self, *, compress: bool, threads: int) -> None:
+        self._compress = compress
+        self._threads = threads
+        self._recipes = _Recipes({}, 0, 0)
+        self._node: Node | None = None
+        self.has_dictionaries = False
+        self._num_batches = 0
+        self._next_trial = _SECOND_TRIAL
+
+    def prepare(self, node: Node, column: Column) -> Callable[[], PackedBatch]:
+        """The call that packs the next batch, on any thread."""
+        for tensor in arrays(column):
+            check_empty_rows(tensor.shape)
+        if not self._compress:
+            return partial(_pack_uncompressed, column, self._threads)
+        if node is not self._node and node != self._node:
+            self._node, self._recipes = node, _Recipes({}, 0, 0)
+        is_due = self._num_batches == self._next_trial
+        if is_due or not _is_near(size_bytes(column), self._recipes.tried_bytes):
+            self._recipes = _try(column, self._recipes)
+            self.has_dictionaries |= any(r.codec.dictionary for r in self._recipes.by_key.values())
+        self._next_trial *= 2 if is_due else 1
+        self._num_batches += 1
+        return partial(_pack_batch, column, self._recipes, self._threads)
 
 
-def _raw_plan(
-    tensor: Array, num_records: int, encoding: Encoding, codes: Array, aim_bytes: int = _PAGE_BYTES
-) -> _Choice:
-    """Pages hold whole rows where they can, and few records, so that a fetch decodes little."""
-    row_items = max(tensor[:1].size, 1)
-    page_items = aim_bytes // tensor.itemsize
-    fewest_items = _MIN_PAGE_BYTES // max(encoding.code_size, 1)
-    page_items = min(page_items, max(fewest_items, _MAX_PAGE_RECORDS * tensor.size // num_records))
-    if row_items * tensor.itemsize <= _MAX_ROW_PAGE_BYTES:
-        page_items = max(page_items // row_items, 1) * row_items
+def _is_near(size: int, tried: int) -> bool:
+    return size <= _MAX_SIZE_DRIFT * tried and tried <= _MAX_SIZE_DRIFT * size
+
+
+def _tensors(
+    column: Column, may_code: Callable[[int], bool], positions: Iterator[int]
+) -> Iterator[tuple[_Key, Array, int]]:
+    """Each tensor to store; the codes of strings come with the size of those strings."""
+    if isinstance(column, Group):
+        for child in column.children:
+            yield from _tensors(child, may_code, positions)
+    elif not isinstance(column, Lists):
+        yield (next(positions), _AS_IS), column, 0
+    elif may_code(position := next(positions)) and (coded := code_strings(column)):
+        codes, values = coded
+        yield (position, _CODES), codes, size_bytes(column.items)
+        yield (position, _CODED), values.offsets, 0
+        yield (next(positions), _CODED), values.items, 0
     else:
-        pages_per_row = -(-row_items * tensor.itemsize // _MAX_ROW_PAGE_BYTES)
-        page_items = -(-row_items // pages_per_row)
-    page_bytes = page_items * max(encoding.code_size, 1)
-    return _Choice(encoding, as_bytes(codes).data, RAW, page_bytes, codes.nbytes)
+        yield (position, _AS_IS), column.offsets, 0
+        yield from _tensors(column.items, may_code, positions)
 
 
-def _choose(tensor: Array, num_records: int, slack_bytes: float) -> _Choice:
-    """A raw plan that is about as small as plain zstd if there is one, and else the smallest."""
-    plain = _raw_plan(tensor, num_records, Plain(tensor.itemsize), tensor)
-    encoded = [_raw_plan(tensor, num_records, *found) for found in candidates(tensor.reshape(-1))]
-    raw = min([plain, *encoded], key=lambda plan: plan.stored_bytes)
-    if raw.stored_bytes <= slack_bytes:
-        return raw
-    baseline = _compressed(plain)
-    if raw is not plain and raw.stored_bytes <= baseline.stored_bytes * (1 + _MIN_SAVING / 2):
-        return raw
-    best = min([baseline, *map(_compressed, encoded)], key=lambda plan: plan.stored_bytes)
-    saving = raw.stored_bytes - best.stored_bytes
-    return best if saving > max(_MIN_SAVING * raw.stored_bytes, slack_bytes) else raw
+def _try(column: Column, earlier: _Recipes) -> _Recipes:
+    tensors = {key: tensor for key, tensor, _ in _tensors(column, lambda _: True, count())}
+    recipes: dict[_Key, Recipe] = {}
+    slack_bytes = 0.0
+    for key, tensor in sorted(tensors.items(), key=lambda pair: -pair[1].nbytes):
+        dictionary = earlier.by_key[key].codec.dictionary if key in earlier.by_key else None
+        recipes[key], _ = trial.choose(tensor, slack_bytes, dictionary, may_train=True)
+        slack_bytes = slack_bytes or _SLACK * recipes[key].ratio * tensor.nbytes / len(tensors)
+    return _Recipes(recipes, slack_bytes, size_bytes(column))
 
 
-def _compressed(plan: _Choice) -> _Choice:
-    """The plan with zstd, its size estimated from pages spread over the tensor."""
-    num_pages = -(-len(plan.codes) // plan.page_bytes)
-    num_trials = min(num_pages, _TRIAL_PAGES + len(plan.codes) // STREAMED_BYTES)
-    starts = [
-        (2 * n + 1) * num_pages // (2 * num_trials) * plan.page_bytes for n in range(num_trials)
+def _pack_uncompressed(column: Column, threads: int) -> PackedBatch:
+    tensors = [
+        _pack(t, trial.uncompressed(t), as_plain(t.reshape(-1)), threads) for t in arrays(column)
     ]
-    sample = b"".join(plan.codes[start : start + plan.page_bytes] for start in starts)
-    ratio = sum(map(len, zstd.compress_pages(sample, plan.page_bytes))) / len(sample)
-    return _Choice(plan.encoding, plan.codes, ZSTD, plan.page_bytes, ratio * len(plan.codes))
+    return PackedBatch(len(column), size_bytes(column), tensors)
 
 
-def _pack(tensor: Array, plan: _Choice, threads: int) -> PackedTensor:
+def _pack_batch(column: Column, recipes: _Recipes, threads: int) -> PackedBatch:
+    batch = PackedBatch(len(column), size_bytes(column))
+    for key, tensor, string_bytes in _tensors(
+        column, lambda at: (at, _CODES) in recipes.by_key, count()
+    ):
+        if key[1] == _CODES:
+            coded = native_pb2.CodedStrings(tensor=len(batch.tensors), size_bytes=string_bytes)
+            batch.coded_strings.append(coded)
+        recipe = recipes.by_key.get(key)
+        packed = _follow(recipe, tensor, recipes.slack_bytes, threads) if recipe else None
+        if packed is None:
+            dictionary = recipe.codec.dictionary if recipe else None
+            chosen = trial.choose(tensor, recipes.slack_bytes, dictionary, may_train=False)
+            packed = _pack(tensor, *chosen, threads)
+        batch.tensors.append(packed)
+    return batch
+
+
+def _follow(recipe: Recipe, tensor: Array, slack_bytes: float, threads: int) -> PackedTensor | None:
+    """None if the recipe does not suit this tensor after all."""
+    encoded = _is_near(tensor.nbytes, recipe.tried_bytes) and recipe.encoder(tensor.reshape(-1))
+    if not encoded or encoded.encoding.code_size != recipe.codec.code_size:
+        return None
+    packed = _pack(tensor, recipe, encoded, threads)
+    if isinstance(packed.runs, list):
+        stored_bytes = sum(len(run.data) for run in packed.runs)
+        if stored_bytes > _MAX_RATIO_DRIFT * recipe.ratio * tensor.nbytes + slack_bytes:
+            return None
+    return packed
+
+
+def _pack(tensor: Array, recipe: Recipe, encoded: Encoded, threads: int) -> PackedTensor:
+    page_items, codes = recipe.page_items(tensor), encoded.codes
+    page_bytes = page_items * max(recipe.codec.code_size, 1)
     runs: Iterable[PageRun]
-    if len(plan.codes) > STREAMED_BYTES:
-        step = TASK_BYTES // plan.page_bytes * plan.page_bytes
-        parts = (plan.codes[start : start + step] for start in range(0, len(plan.codes), step))
-        runs = read_ahead((partial(_pack_run, plan, part) for part in parts), threads)
+    if len(codes) > STREAMED_BYTES:
+        step = _RUN_BYTES // page_bytes * page_bytes
+        parts = (codes[start : start + step] for start in range(0, len(codes), step))
+        runs = read_ahead((partial(_pack_run, recipe, part, page_items) for part in parts), threads)
     else:
-        runs = [_pack_run(plan, plan.codes)] if plan.codes else []
+        runs = [_pack_run(recipe, codes, page_items)] if len(codes) else []
+    described = replace(encoded, codes=np.empty(0, np.uint8))  # or they would stay in memory
     return PackedTensor(
-        tensor.dtype, tensor.shape, tensor.nbytes, plan.encoding, plan.codec, plan.page_bytes, runs
+        tensor.dtype, tensor.shape, tensor.nbytes, described, recipe.codec, page_bytes, runs
     )
 
 
-def _pack_run(plan: _Choice, codes: memoryview) -> PageRun:
-    data: Bytes = codes
-    if plan.codec == ZSTD:
-        pages = zstd.compress_pages(codes, plan.page_bytes)
-        data = b"".join(pages)
-    else:
-        pages = [codes[at : at + plan.page_bytes] for at in range(0, len(codes), plan.page_bytes)]
-    table = np.empty(len(pages), PAGE_TABLE)
-    table["size"] = np.fromiter(map(len, pages), np.uint32, len(pages))
-    table["checksum"] = np.fromiter(map(checksum, pages), np.uint64, len(pages))
+def _pack_run(recipe: Recipe, codes: Array, page_items: int) -> PageRun:
+    data, sizes = recipe.codec.encode(codes, page_items, finds_matches=recipe.finds_matches)
+    view, table = memoryview(data), np.empty(len(sizes), PAGE_TABLE)
+    table["size"] = sizes
+    table["checksum"] = [
+        checksum(view[start:stop]) for start, stop in pairwise(offsets_of(sizes).tolist())
+    ]
     return PageRun(data, table.tobytes())

@@ -126,9 +126,8 @@ class PartSink(Sink):
     def finalize(self, node: Node) -> None:
         identity = self._identity
         work = Manifest(identity.run_id, identity.creation_timestamp, node, self._writer.seal())
-        self.part = Part(
-            identity.part, replace(work, attrs=self._attrs.values), self._watch.versions
-        )
+        work = replace(work, attrs=self._attrs.values, features=self._writer.features)
+        self.part = Part(identity.part, work, self._watch.versions)
         self._unfinished.pop_all()
 
     def abandon(self) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from snapshot._formats.native.folder.run_files import is_shard_file, shard_name
-from snapshot._formats.native.read.catalog import open_shard_file
+from snapshot._formats.native.read.shard import open_shard_file
 from snapshot._formats.native.read.walk import Walk, Whole
 from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._formats.native.spec.schemas import dict_names, encode_schema
-from snapshot._formats.native.write.packing import STREAMED_BYTES, PackedTensor, pack_batch
+from snapshot._formats.native.write.packing import STREAMED_BYTES, PackedBatch, Packer
 from snapshot._formats.native.write.shard_writer import ShardWriter
 from snapshot._formats.sink import SinkOptions
 from snapshot._model.columns import Column, size_bytes
@@ -40,8 +40,13 @@ class PartWriter:
         self._run = folder.child(identity.run_id)
         self._identity = identity
         self._options = options
-        self._compress = compresses(options.compression)
-        self._packing: deque[tuple[Node, int, Task[list[PackedTensor]]]] = deque()
+        self._new_packer = partial(
+            Packer, compress=compresses(options.compression), threads=options.threads
+        )
+        self._packer = self._new_packer()
+        self._packing: deque[tuple[Node, Column, Task[PackedBatch]]] = deque()
+        # Those that the batches in its shards need.
+        self.features: frozenset[str] = frozenset()
         self._sealed: list[ShardEntry] = []
         self._num_records = 0
         self._shard: ShardWriter | None = None
@@ -49,8 +54,9 @@ class PartWriter:
         self._node: Node | None = None
         self._layout = b""
 
-    def resume(self, shards: tuple[ShardEntry, ...]) -> None:
+    def resume(self, shards: tuple[ShardEntry, ...], features: frozenset[str]) -> None:
         """Continue after a checkpoint's shards, once all of them verify. Later work is dropped."""
+        self.features = features
         for entry in shards:
             file = open_shard_file(self._folder, entry)
             walk = Walk(file, entry, first_record=self._num_records, threads=self._options.threads)
@@ -62,6 +68,8 @@ class PartWriter:
             assert walk.header is not None
             output = self._folder.reopen(entry.name, entry.size_bytes)
             self._shard = ShardWriter(entry.name, output, walk.header)
+            for frame in walk.dictionaries:
+                self._shard.count_dictionary(frame)
             for frame, num_records, raw_bytes, node in batches:
                 self._shard.count_batch(frame, num_records, raw_bytes)
                 self._names = dict_names(node)
@@ -74,10 +82,17 @@ class PartWriter:
 
     def write(self, node: Node, column: Column) -> None:
         threads = self._options.threads
-        pack = partial(pack_batch, column, compress=self._compress, threads=threads)
+        if (names := dict_names(node)) != self._names:
+            self.drain()  # a shard's header names the fields of all its batches
+            self._seal_shard()
+            self._names = names
         is_large = size_bytes(column) > STREAMED_BYTES
-        self._packing.append((node, len(column), Task(pack, 1 if is_large else threads)))
+        self._start_packing(node, column)
         self._append_until(0 if is_large or threads == 1 else threads + _SPARE_BATCHES)
+
+    def _start_packing(self, node: Node, column: Column) -> None:
+        threads = 1 if size_bytes(column) > STREAMED_BYTES else self._options.threads
+        self._packing.append((node, column, Task(self._packer.prepare(node, column), threads)))
 
     def drain(self) -> None:
         self._append_until(0)
@@ -107,26 +122,25 @@ class PartWriter:
 
     def _append_until(self, in_flight: int) -> None:
         while len(self._packing) > in_flight:
-            node, num_records, task = self._packing.popleft()
-            tensors = task.result()
+            node, _, task = self._packing.popleft()
+            batch = task.result()
+            self.features |= batch.features
+            if node is not self._node:
+                self._node = node
+                self._layout = encode_schema(node, as_layout=True).SerializeToString()
             shard = self._shard_for(node)
-            shard.append(self._layout, num_records, tensors)
-            self._num_records += num_records
+            shard.append(self._layout, batch)
+            self._num_records += batch.num_records
             if shard.is_full(self._options.max_shard_bytes):
                 self._seal_shard()
 
     def _shard_for(self, node: Node) -> ShardWriter:
-        if node is not self._node:
-            self._node = node
-            self._layout = encode_schema(node, as_layout=True).SerializeToString()
-            if (names := dict_names(node)) != self._names:
-                self._names = names
-                self._seal_shard()
         if self._shard is None:
             header = native_pb2.ShardHeader(
                 schema=encode_schema(node),
                 sequence=len(self._sealed),
                 first_record=self._num_records,
+                required_features=sorted(self.features),
             )
             header.MergeFrom(self._identity)
             name = f"{header.run_id}/{shard_name(header.sequence, header.part, header.attempt)}"
@@ -137,6 +151,16 @@ class PartWriter:
         if self._shard is not None:
             self._sealed.append(self._shard.seal())
             self._shard = None
+            if self._packer.has_dictionaries:
+                self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """A dictionary holds pieces of records, which must not spread to other shards."""
+        self._packer = self._new_packer()
+        for _ in range(len(self._packing)):
+            node, column, task = self._packing.popleft()
+            task.abandon()
+            self._start_packing(node, column)
 
 
 def _all_whole(walk: Walk) -> Iterator[Whole]:

@@ -1,17 +1,14 @@
 """Writing one shard from start to end: a header, batches, and the index that seals it."""
 
 import secrets
-from collections.abc import Sequence
 
 from xxhash import xxh3_64
 
-from snapshot._formats.native.read.pages import RAW
 from snapshot._formats.native.spec import frames
-from snapshot._formats.native.spec.encodings import describe_encoding
 from snapshot._formats.native.spec.frames import Frame
 from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._formats.native.spec.record_framing import dtype_code, padding, tensor_framing
-from snapshot._formats.native.write.packing import PackedTensor
+from snapshot._formats.native.write.packing import PackedBatch, PackedTensor
 from snapshot._proto import native_pb2, snapshot_pb2
 from snapshot._storage import Bytes, Output
 
@@ -27,6 +24,7 @@ class ShardWriter:
         self._output = output
         self._buffer = bytearray()
         self._last_frame = header
+        self._dictionaries: set[int] = set()
         self._index = native_pb2.ShardIndex(
             header_size_bytes=header.end, header_checksum=header.checksum
         )
@@ -60,21 +58,33 @@ class ShardWriter:
             or len(self._index.batches) >= _MAX_BATCHES
         )
 
-    def append(self, layout: bytes, num_records: int, tensors: Sequence[PackedTensor]) -> None:
+    def append(self, layout: bytes, packed: PackedBatch) -> None:
+        for dictionary in packed.dictionaries:
+            if dictionary.checksum not in self._dictionaries:
+                self.count_dictionary(self._put_frame(frames.DICTIONARY, dictionary.content))
         batch = snapshot_pb2.SnapshotTensorMetadata(
-            num_records=num_records, layout=layout, record_offset=self._offset
+            num_records=packed.num_records,
+            layout=layout,
+            record_offset=self._offset,
+            coded_strings=packed.coded_strings,
         )
         framing_checksum = xxh3_64()
-        for tensor in tensors:
+        for tensor in packed.tensors:
             framing = tensor_framing(tensor.dtype, tensor.shape, tensor.size_bytes)
-            if tensor.codec == RAW and tensor.size_bytes and tensor.encoding.code_size:
+            if not tensor.codec.is_compressed and tensor.size_bytes and tensor.codec.code_size:
                 framing = padding(self._offset + len(framing)) + framing
             framing_checksum.update(framing)
             self._put(framing)
             self._put_pages(tensor, batch.tensor_metadata.add())
         batch.framing_checksum = framing_checksum.intdigest()
         frame = self._put_frame(frames.BATCH, batch.SerializeToString())
-        self.count_batch(frame, num_records, sum(tensor.size_bytes for tensor in tensors))
+        self.count_batch(frame, packed.num_records, packed.raw_bytes)
+
+    def count_dictionary(self, frame: Frame) -> None:
+        """Add to the index a zstd dictionary that is already in the file."""
+        self._index.dictionaries.add(frame_offset=frame.offset, content=frame.payload)
+        self._dictionaries.add(frames.checksum(frame.payload))
+        self._index_bytes += len(frame.payload)
 
     def count_batch(self, frame: Frame, num_records: int, raw_bytes: int) -> None:
         """Add to the index a batch that is already in the file."""
@@ -109,8 +119,8 @@ class ShardWriter:
             metadata.tensor_shape.dim.add(size=size)
         pages = metadata.pages
         pages.offset, pages.page_size_bytes = self._offset, tensor.page_bytes
-        pages.codec = tensor.codec
-        describe_encoding(tensor.encoding, pages)
+        tensor.codec.describe(pages)
+        tensor.encoded.describe(pages)
         whole, table = xxh3_64(), bytearray()
         for run in tensor.runs:
             whole.update(run.data)

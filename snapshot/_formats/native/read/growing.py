@@ -1,0 +1,27 @@
+"""An array that grows at its end, while other threads read it."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+
+class Growing:
+    """Rows past those written hold anything. Growing replaces `array` and `view`."""
+
+    __slots__ = ("array", "view")
+
+    def __init__(self, dtype: Any, row_shape: tuple[int, ...] = ()) -> None:
+        self.array = np.empty((0, *row_shape), dtype)
+        # The same rows. It gives Python's integers several times faster than the array does.
+        self.view: Any = self.array.data
+
+    def write(self, start: int, rows: npt.ArrayLike) -> None:
+        """Write rows from `start` on, and forget any after them."""
+        rows = np.asarray(rows, self.array.dtype)
+        stop = start + len(rows)
+        if stop > len(self.array):
+            grown = np.empty((max(stop, 2 * start), *self.array.shape[1:]), self.array.dtype)
+            grown[:start] = self.array[:start]
+            self.array, self.view = grown, grown.data
+        self.array[start:stop] = rows

@@ -1,0 +1,222 @@
+"""From a tensor's codes to its stored pages, and back. Every page decodes on its own.
+
+Before zstd, a page may go through two filters. Deltas replace each code with its difference from
+the one `delta_stride` before it. Planes put all the codes' first bytes together, then all their
+second bytes, and so on; the low planes are often noise, and are then left uncompressed.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from snapshot._formats.native.spec import features, zstd
+from snapshot._formats.native.spec.encodings import UNSIGNED
+from snapshot._model.columns.memory import allocate
+from snapshot._model.types.dtypes import Array
+from snapshot._proto import native_pb2 as pb
+from snapshot._storage import Bytes
+from snapshot._text import quote
+from snapshot.errors import LimitError, UnsupportedError
+
+RAW, ZSTD, FILTERED_ZSTD = "raw", "zstd", "filtered-zstd"
+PAGE_TABLE = np.dtype([("size", "<u4"), ("checksum", "<u8")])
+MAX_PAGE_BYTES = 1 << 20
+MIN_ZSTD_FRAME_BYTES = 9
+_MAX_EMPTY_ROWS = 1 << 24
+# Up to here, a bytearray's slices merge planes faster than numpy's do.
+_FEW_CODES = 1024
+# From here on, adding whole rows is faster than numpy's running sum.
+_LONG_STRIDE = 32
+
+
+def check_empty_rows(shape: tuple[int, ...]) -> None:
+    """Rows without items take no space, so nothing else bounds their number."""
+    if shape[0] > _MAX_EMPTY_ROWS and 0 in shape:
+        raise LimitError(f"a batch has more than {_MAX_EMPTY_ROWS} empty values, the limit")
+
+
+@dataclass(frozen=True, slots=True)
+class PageCodec:
+    """Decoding raises `ValueError` if a page is not what it should be."""
+
+    code_size: int
+    is_compressed: bool = False
+    delta_stride: int = 0
+    compressed_planes: int = 0  # the highest ones; 0 if the codes are not split
+    dictionary: zstd.Dictionary | None = None
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether only pages of one length can be coded together."""
+        return bool(self.delta_stride or self.compressed_planes)
+
+    @property
+    def raw_planes(self) -> int:
+        return self.code_size - self.compressed_planes if self.compressed_planes else 0
+
+    @property
+    def features(self) -> set[str]:
+        uses = {
+            features.DELTA: self.delta_stride,
+            features.PLANES: self.compressed_planes,
+            features.ZSTD_DICTIONARY: self.dictionary,
+        }
+        return {feature for feature, is_used in uses.items() if is_used}
+
+    def describe(self, pages: pb.Pages) -> None:
+        pages.codec = FILTERED_ZSTD if self.features else ZSTD if self.is_compressed else RAW
+        pages.delta_stride, pages.compressed_planes = self.delta_stride, self.compressed_planes
+        if self.dictionary is not None:
+            pages.zstd_dictionary = self.dictionary.checksum
+
+    def encode(self, codes: Array, page_codes: int, *, finds_matches: bool) -> tuple[Bytes, Array]:
+        """The stored pages of the bytes in `codes`, end to end, and the size of each."""
+        page_bytes = page_codes * self.code_size
+        if not self.is_compressed:
+            return codes.data, np.diff([*range(0, len(codes), page_bytes), len(codes)])
+        whole = len(codes) - len(codes) % page_bytes
+        if self.is_filtered and 0 < whole < len(codes):
+            data, sizes = self.encode(codes[:whole], page_codes, finds_matches=finds_matches)
+            last, size = self.encode(codes[whole:], page_codes, finds_matches=finds_matches)
+            return b"".join([data, last]), np.append(sizes, size)
+        page_codes = min(page_codes, len(codes) // self.code_size)
+        raw, rest = self.filter(codes, page_codes)
+        frame_bytes = page_codes * (self.code_size - self.raw_planes)
+        frames = zstd.compress_pages(
+            rest.data, frame_bytes, self.dictionary, finds_matches=finds_matches
+        )
+        sizes = np.fromiter(map(len, frames), np.int64, len(frames))
+        if raw is None:
+            return b"".join(frames), sizes
+        return b"".join(chain.from_iterable(zip(raw, frames, strict=True))), sizes + raw.shape[1]
+
+    def filter(self, codes: Array, page_codes: int) -> tuple[Array | None, Array]:
+        """For pages of one length: a row of raw planes for each, and the bytes to compress."""
+        if not self.is_filtered:
+            return None, codes
+        pages = codes.view(UNSIGNED[self.code_size]).reshape(-1, page_codes)
+        if stride := self.delta_stride:
+            deltas = allocate(pages.size, pages.dtype).reshape(pages.shape)
+            deltas[:, :stride] = pages[:, :stride]
+            np.subtract(pages[:, stride:], pages[:, :-stride], out=deltas[:, stride:])
+            pages = deltas
+        if not self.compressed_planes:
+            return None, pages.reshape(-1).view(np.uint8)
+        raw = _split_planes(pages, range(self.raw_planes)) if self.raw_planes else None
+        return raw, _split_planes(pages, range(self.raw_planes, self.code_size)).reshape(-1)
+
+    def decode(self, pages: Sequence[Bytes], output: Array) -> None:
+        """Fill the bytes of `output` with the pages' codes. Filtered pages have one length."""
+        if not self.raw_planes:
+            self.decode_joined(b"".join(pages), len(pages), output)
+            return
+        cut = len(output) // len(pages) // self.code_size * self.raw_planes
+        raw = np.frombuffer(b"".join([page[:cut] for page in pages]), np.uint8)
+        self._decompress(raw, b"".join([page[cut:] for page in pages]), len(pages), output)
+
+    def decode_joined(self, data: Bytes, num_pages: int, output: Array) -> None:
+        """`decode` for pages that lie end to end, and have no raw planes."""
+        if self.is_compressed:
+            self._decompress(np.empty(0, np.uint8), data, num_pages, output)
+        else:
+            output.data[:] = data
+
+    def decode_part(self, page: Bytes, num_codes: int, start: int, stop: int) -> Bytes:
+        """Some codes of one page, without the work that only the others need."""
+        size = self.code_size
+        if not self.is_compressed:
+            return page[start * size : stop * size]
+        if not (self.delta_stride or self.compressed_planes):
+            return zstd.decompress(page, num_codes * size, self.dictionary)[
+                start * size : stop * size
+            ]
+        if self.delta_stride or stop - start > _FEW_CODES:
+            output = np.empty(num_codes * size, np.uint8)
+            self.decode([page], output)
+            return output.data[start * size : stop * size].toreadonly()
+        planes, raw_bytes = page, (size - self.compressed_planes) * num_codes
+        codes, at = bytearray((stop - start) * size), 0
+        for plane in range(size):
+            if plane * num_codes == raw_bytes:
+                frame_bytes = num_codes * size - raw_bytes
+                planes, at = zstd.decompress(page[raw_bytes:], frame_bytes, self.dictionary), 0
+            codes[plane::size] = planes[at + start : at + stop]
+            at += num_codes
+        return bytes(codes)
+
+    def has_size(self, page: Bytes, num_codes: int) -> bool:
+        """Whether a page says that it holds that many codes."""
+        if not self.is_compressed:
+            return len(page) == num_codes * self.code_size
+        raw_bytes = num_codes * self.raw_planes
+        return zstd.declared_size(page[raw_bytes:]) == num_codes * self.code_size - raw_bytes
+
+    def _decompress(self, raw: Array, frames: Bytes, num_pages: int, output: Array) -> None:
+        if not self.is_filtered:
+            zstd.decompress_into(frames, output.data, self.dictionary)
+            return
+        pages = output.view(UNSIGNED[self.code_size]).reshape(num_pages, -1)
+        if self.compressed_planes:
+            high = allocate(pages.size * self.compressed_planes)
+            zstd.decompress_into(frames, high.data, self.dictionary)
+            low_planes = raw.reshape(num_pages, self.raw_planes, pages.shape[1]).swapaxes(0, 1)
+            high_planes = high.reshape(num_pages, -1, pages.shape[1]).swapaxes(0, 1)
+            _merge_planes([*low_planes, *high_planes], pages)
+        else:
+            zstd.decompress_into(frames, output.data, self.dictionary)
+        if self.delta_stride:
+            _sum_rows(pages.reshape(num_pages, -1, self.delta_stride))
+
+
+def _split_planes(pages: Array, planes: range) -> Array:
+    """Those planes of each page, as one row."""
+    split = allocate(pages.size * len(planes)).reshape(len(pages), len(planes), -1)
+    for position, plane in enumerate(planes):
+        shifted: Any = pages >> 8 * plane if plane else pages
+        np.copyto(split[:, position], shifted, casting="unsafe")  # keeps the lowest byte
+    return split.reshape(len(pages), -1)
+
+
+def _merge_planes(planes: list[Array], pages: Array) -> None:
+    pages[:] = planes[0]  # widening is several times faster than a strided copy
+    bytes_of_codes = pages.view(np.uint8).reshape(*pages.shape, -1)
+    for position, plane in enumerate(planes[1:], 1):
+        bytes_of_codes[:, :, position] = plane
+
+
+def _sum_rows(pages: Array) -> None:
+    """Replace each row of each page with the sum of the rows up to it."""
+    _, num_rows, stride = pages.shape
+    if stride < _LONG_STRIDE:
+        np.cumsum(pages, axis=1, dtype=pages.dtype, out=pages)
+        return
+    # First within groups of rows and then across them, which takes few calls.
+    group = math.isqrt(num_rows)
+    for row in range(1, group):
+        rows = pages[:, row::group]
+        rows += pages[:, row - 1 : num_rows - 1 : group]
+    for row in range(group, num_rows, group):
+        pages[:, row : row + group] += pages[:, row - 1 : row].copy()
+
+
+def parse_codec(
+    pages: pb.Pages, code_size: int, find_dictionary: Callable[[int], zstd.Dictionary | None]
+) -> PageCodec:
+    """A tensor's codec, or a `ValueError` if it does not suit the codes."""
+    if pages.codec in (RAW, ZSTD):
+        return PageCodec(code_size, pages.codec == ZSTD)
+    if pages.codec != FILTERED_ZSTD:
+        raise UnsupportedError(f"the codec {quote(pages.codec)} needs a newer release")
+    dictionary = None
+    if pages.HasField("zstd_dictionary") and not (
+        dictionary := find_dictionary(pages.zstd_dictionary)
+    ):
+        raise ValueError("its zstd dictionary is missing")
+    codec = PageCodec(code_size, True, pages.delta_stride, pages.compressed_planes, dictionary)
+    if codec.is_filtered and (code_size not in UNSIGNED or codec.compressed_planes > code_size):
+        raise ValueError("a tensor's filters do not suit its codes")
+    return codec

@@ -1,0 +1,37 @@
+"""Strings that repeat, as codes for their distinct values."""
+
+import numpy as np
+
+from snapshot._formats.native.spec.encodings import MAX_ENCODED_BYTES
+from snapshot._model.columns import Lists, take
+from snapshot._model.types.dtypes import Array
+
+_MIN_STRINGS = 4096
+_SAMPLE_STRINGS = 2048
+_MAX_DISTINCT_SHARE = 0.25
+
+
+def code_strings(strings: Lists) -> tuple[Array, Lists] | None:
+    """An int32 code for each string, and the distinct ones; None if too few repeat."""
+    data = strings.items
+    if not isinstance(data, np.ndarray) or data.ndim != 1 or data.dtype != np.uint8:
+        return None
+    if len(strings) < _MIN_STRINGS or not 0 < len(data) <= MAX_ENCODED_BYTES:
+        return None
+    sample = take(strings, np.arange(0, len(strings), len(strings) // _SAMPLE_STRINGS))
+    assert isinstance(sample, Lists)
+    if len(_distinct(sample)[1]) > 0.9 * len(sample):
+        return None
+    codes, values = _distinct(strings)
+    return (codes, values) if len(values) <= _MAX_DISTINCT_SHARE * len(strings) else None
+
+
+def _distinct(strings: Lists) -> tuple[Array, Lists]:
+    import pyarrow as pa  # has a hash table, which numpy lacks
+
+    buffers = [None, pa.py_buffer(strings.offsets), pa.py_buffer(strings.items)]
+    coded = pa.Array.from_buffers(pa.large_binary(), len(strings), buffers).dictionary_encode()
+    _, offsets, data = coded.dictionary.buffers()
+    offsets = np.frombuffer(offsets, np.int64, len(coded.dictionary) + 1)
+    values = Lists(offsets, np.frombuffer(data, np.uint8, offsets[-1]))
+    return np.frombuffer(coded.indices.buffers()[1], np.int32, len(strings)), values

@@ -2,6 +2,8 @@
 
 import sys
 from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 _MOVED = {
     "snapshot._formats.native.receipts": "snapshot._formats.native.write.part",
@@ -11,6 +13,13 @@ _MOVED = {
 }
 
 
+class _MovedModule(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # tools that look through `sys.modules` should load nothing
+            raise AttributeError(name)
+        return getattr(import_module(_MOVED[self.__name__]), name)
+
+
 def register_old_modules() -> None:
-    for old, new in _MOVED.items():
-        sys.modules[old] = import_module(new)
+    for old in _MOVED:
+        sys.modules[old] = _MovedModule(old)

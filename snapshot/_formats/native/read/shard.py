@@ -21,7 +21,7 @@ from snapshot.errors import CorruptError, NotFoundError, SnapshotError
 
 _MAX_CACHED_TYPES = 32
 # Estimates of the memory that an open shard, and each of its batches, takes.
-_SHARD_BYTES, _BATCH_BYTES = 2 << 10, 320
+_SHARD_BYTES, _BATCH_BYTES = 3 << 10, 320
 
 
 class Types:

@@ -10,6 +10,7 @@ import numpy as np
 
 from snapshot._formats.base import METADATA_NAME, Sizes, StoredSnapshot
 from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder.rewrites import report_read
 from snapshot._formats.native.read.batch import StoredBatch
 from snapshot._formats.native.read.batch_type import Projection, widen
 from snapshot._formats.native.read.catalog import BatchKind, Catalog, Fields
@@ -87,6 +88,8 @@ class NativeSource(Source, StoredSnapshot):
         return self._manifest.raw_bytes // max(len(self), 1)
 
     def _open_catalog(self) -> Catalog:
+        """The start of every read."""
+        report_read(self._folder, self._manifest)
         catalog = self._catalog
         if catalog is None or catalog.is_full:
             catalog = Catalog(
@@ -119,9 +122,16 @@ class NativeSource(Source, StoredSnapshot):
             self._open_catalog().batches_between(start, stop),
             max(self.threads, self.concurrent_reads),
         )
-        return map_ahead(
-            read, batches, ahead, lambda batch: batch.is_large(batch.type.project(selection))
-        )
+        pieces = map_ahead(read, batches, ahead, lambda b: b.is_large(b.type.project(selection)))
+        return self._reported(pieces)
+
+    def _reported(self, pieces: Iterator[Column]) -> Iterator[Column]:
+        """Reported as they are consumed: a writer may have started since the scan did."""
+        report_read(self._folder, self._manifest)
+        for piece in pieces:
+            yield piece
+            del piece  # or it would outlive the making of the next
+            report_read(self._folder, self._manifest)
 
     def read(self, start: int, stop: int, selection: Selection = None) -> Column:
         if start < stop:
@@ -156,6 +166,7 @@ class NativeSource(Source, StoredSnapshot):
                 catalog = self._open_catalog()
                 current = catalog, catalog.fields(selection)
             catalog, fields = current
+            report_read(self._folder, self._manifest)
             kind, first, first_record = catalog.batch_of(index, fields)
             return kind.fetch(first, index - first_record)
 

@@ -30,7 +30,7 @@ _MAX_EMPTY_ROWS = 1 << 24
 # Up to here, a bytearray's slices merge planes faster than numpy's do.
 _FEW_CODES = 1024
 # From here on, adding whole rows is faster than numpy's running sum.
-_LONG_STRIDE = 32
+LONG_STRIDE = 32
 
 
 def check_empty_rows(shape: tuple[int, ...]) -> None:
@@ -191,7 +191,7 @@ def _merge_planes(planes: list[Array], pages: Array) -> None:
 def _sum_rows(pages: Array) -> None:
     """Replace each row of each page with the sum of the rows up to it."""
     _, num_rows, stride = pages.shape
-    if stride < _LONG_STRIDE:
+    if stride < LONG_STRIDE:
         np.cumsum(pages, axis=1, dtype=pages.dtype, out=pages)
         return
     # First within groups of rows and then across them, which takes few calls.

@@ -11,7 +11,7 @@ import numpy as np
 
 from snapshot._formats.native.spec import zstd
 from snapshot._formats.native.spec.encodings import DICTIONARY, PLAIN, UNSIGNED
-from snapshot._formats.native.spec.page_codec import PAGE_TABLE, PageCodec
+from snapshot._formats.native.spec.page_codec import LONG_STRIDE, PAGE_TABLE, PageCodec
 from snapshot._formats.native.write import encoders
 from snapshot._formats.native.write.encoders import Encoded, Encoder
 from snapshot._model.types.dtypes import Array
@@ -27,6 +27,7 @@ _TINY_STORED_BYTES = 1 << 10
 # Each page is listed twice: in its batch's index, and in the shard's.
 _PAGE_OVERHEAD_BYTES = 2 * PAGE_TABLE.itemsize
 _NUM_SAMPLES = 8
+_STRIDE_SAMPLES = 2048
 # For a smaller tensor, the trial would take longer than what it saves is worth.
 _MIN_FILTERED_BYTES = 16 << 10
 
@@ -145,14 +146,28 @@ class _Trial:
                 yield replace(recipe, codec=replace(recipe.codec, compressed_planes=planes))
 
     def _strides(self) -> list[int]:
-        """The distances to an item's neighbours, along each axis of a record."""
-        name, shape = self.encoded.encoding.name, self._tensor.shape
+        """The distances at which codes are most alike: the best short one, and the best long one.
+
+        They divide the length of a row, as an image's width does even if the image is flat.
+        """
+        name, size = self.encoded.encoding.name, self.encoded.encoding.code_size
         if name == DICTIONARY or (name == PLAIN and self._tensor.dtype.kind not in "iubMm"):
             return []
-        strides = {math.prod(shape[axis:]) for axis in range(2, len(shape) + 1)}
-        return sorted(
-            s for s in strides if s * self.encoded.encoding.code_size <= _USUAL_FRAME_BYTES
-        )
+        row_items = math.prod(self._tensor.shape[1:])
+        numbers = np.arange(1, min(row_items, _USUAL_FRAME_BYTES // size) + 1)
+        strides = numbers[row_items % numbers == 0].tolist()
+        if len(strides) == 1:
+            return strides
+        codes = self._sample(Recipe(encoders.as_plain, PageCodec(size), _USUAL_FRAME_BYTES))[0]
+        signed = codes.view(f"<i{size}")
+
+        def distance(stride: int) -> float:
+            deltas = (signed[stride:] - signed[:-stride])[:: len(signed) // _STRIDE_SAMPLES | 1]
+            return float(np.log2(np.abs(deltas, dtype=np.float32) + 1).mean())
+
+        short = [stride for stride in strides if stride < LONG_STRIDE]
+        long = [stride for stride in strides if LONG_STRIDE <= stride < len(signed)]
+        return [min(group, key=distance) for group in (short, long) if group]
 
     def _count_compressible_planes(self, recipe: Recipe) -> int:
         """All from the lowest that is not noise."""
@@ -235,6 +250,8 @@ class _Trial:
 
 
 def _burden(codec: PageCodec) -> float:
-    return (1 + _DELTA_SAVING * bool(codec.delta_stride)) * (
-        1 + _PLANES_SAVING * bool(codec.compressed_planes)
-    )
+    """How much smaller the codec must be than zstd alone, to be worth the time that it takes."""
+    burden = 1 + _PLANES_SAVING * bool(codec.compressed_planes)
+    if codec.delta_stride:
+        burden *= 1 + (_DELTA_SAVING if codec.delta_stride >= LONG_STRIDE else 2 * _DELTA_SAVING)
+    return burden

@@ -100,7 +100,7 @@ def test_the_typed_options_are_those_of_the_calls():
 
 def test_import_loads_nothing_heavy():
     heavy = {"click", "ml_dtypes", "pandas", "PIL", "pyarrow", "ray", "rich", "tensorflow", "torch"}
-    script = "import sys, snapshot; print(*sys.modules)"
+    script = "import sys, snapshot; snapshot.open, snapshot.write; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "snapshot" in loaded
     assert not heavy & set(loaded)

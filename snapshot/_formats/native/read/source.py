@@ -123,15 +123,11 @@ class NativeSource(Source, StoredSnapshot):
             max(self.threads, self.concurrent_reads),
         )
         pieces = map_ahead(read, batches, ahead, lambda b: b.is_large(b.type.project(selection)))
-        return self._reported(pieces)
+        return map(self._handed_out, pieces)
 
-    def _reported(self, pieces: Iterator[Column]) -> Iterator[Column]:
-        """Reported as they are consumed: a writer may have started since the scan did."""
-        report_read(self._folder, self._manifest)
-        for piece in pieces:
-            yield piece
-            del piece  # or it would outlive the making of the next
-            report_read(self._folder, self._manifest)
+    def _handed_out(self, piece: Column) -> Column:
+        report_read(self._folder, self._manifest)  # a writer may have started since the scan did
+        return piece
 
     def read(self, start: int, stop: int, selection: Selection = None) -> Column:
         if start < stop:

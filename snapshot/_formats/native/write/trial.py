@@ -155,7 +155,7 @@ class _Trial:
             return []
         row_items = math.prod(self._tensor.shape[1:])
         numbers = np.arange(1, min(row_items, _USUAL_FRAME_BYTES // size) + 1)
-        strides = numbers[row_items % numbers == 0].tolist()
+        strides: list[int] = numbers[row_items % numbers == 0].tolist()
         if len(strides) == 1:
             return strides
         codes = self._sample(Recipe(encoders.as_plain, PageCodec(size), _USUAL_FRAME_BYTES))[0]

@@ -242,3 +242,12 @@ def test_attrs_of_a_frame_that_json_cannot_hold_are_left_out_with_a_warning():
     snapshot.write("b", frame)
     assert snapshot.open("a").attrs == {"mean": [1.0, 1.0]}
     assert snapshot.open("b").attrs == {"mean": [1.0, 1.0], "at": "2024"}
+
+
+@pytest.mark.parametrize(
+    "export", [snapshot.Snapshot.to_arrow, snapshot.Snapshot.to_pandas, pa.table]
+)
+def test_attrs_survive_a_table_in_memory(export):
+    snapshot.write("in", [{"a": 1, "b": 2}], attrs=ATTRS)
+    snapshot.write("out", export(snapshot.open("in").select("a")))
+    assert snapshot.open("out").attrs == ATTRS

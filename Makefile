@@ -13,7 +13,7 @@ tensorflow_packages := tensorflow-cpu
 frameworks_packages := torch==2.13.0 grain duckdb polars datasets
 ray_packages := --editable '.[ray]' 'ray[client]'
 fuzz_packages := atheris
-bench_packages := tensorflow-cpu pylance vortex-data array-record matplotlib
+bench_packages := tensorflow-cpu pylance vortex-data array-record datasets duckdb polars matplotlib
 
 .PHONY: demo test lint format proto check-proto test-install test-large test-tensorflow \
 	test-frameworks test-ray test-store test-release test-oldest test-newest fuzz bench

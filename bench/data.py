@@ -12,8 +12,10 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from bench import disk, tables
+from bench.other_workloads import OTHER_WORKLOADS
 from bench.workloads import WORKLOADS, Columns
 
+ALL_WORKLOADS = WORKLOADS | OTHER_WORKLOADS
 Indices = npt.NDArray[np.int64]
 
 
@@ -55,7 +57,7 @@ class Data:
     @classmethod
     def generate(cls, name: str, scale: float, scratch: Scratch) -> "Data":
         def write(path: Path) -> None:
-            path.write_bytes(pickle.dumps(WORKLOADS[name](scale)))
+            path.write_bytes(pickle.dumps(ALL_WORKLOADS[name](scale)))
 
         path = scratch.file("columns.pickle", write, keep=True)
         return cls(name, pickle.loads(path.read_bytes()), scratch)

@@ -72,6 +72,8 @@ GOALS = (
     Goal("write", "faster", 1.5, names.IPC),
     Goal("write-records", "faster", 1.5, names.TENSORFLOW),
     Goal("size", "within", 1.1, names.IPC, metric="size"),
+    Goal("size-other", "within", 1.1, names.PARQUET, metric="size"),
+    Goal("size-other", "within", 1.1, names.VORTEX, metric="size"),
     Goal("scan", "faster", 1.5, names.IPC),
     Goal("scan", "faster", 1, names.PARQUET),
     Goal("fetch-zstd", "faster", 6, names.LANCE, but={"images": 3}),

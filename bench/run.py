@@ -14,19 +14,18 @@ from time import perf_counter
 import click
 
 from bench import disk, machine
-from bench.data import Data, Scratch
+from bench.data import ALL_WORKLOADS, Data, Scratch
 from bench.goals import goals_of
 from bench.lines import LINES, StandaloneLine, WorkloadLine
 from bench.results import DEFAULT_PATH, NO_WORKLOAD, Measurement, Results, show
 from bench.timing import Rounds
-from bench.workloads import WORKLOADS
 
 Job = tuple[str, str, Callable[[Rounds], Measurement]]
 
 
 @click.command(epilog=f"Lines: {', '.join(LINES)}.")
 @click.option("--only", multiple=True, metavar="LINE", help="A line, or a pattern like 'take-*'.")
-@click.option("--workload", "workloads", multiple=True, type=click.Choice(list(WORKLOADS)))
+@click.option("--workload", "workloads", multiple=True, type=click.Choice(list(ALL_WORKLOADS)))
 @click.option("--scale", default=1.0, type=click.FloatRange(0.001), help="1 is 100 to 200 MB.")
 @click.option("--pairs", default=7, type=click.IntRange(1), help="Rounds on each line; 7.")
 @click.option(
@@ -100,7 +99,7 @@ def _jobs(
     keys: Sequence[str], workloads: Sequence[str], scale: float, scratch: Scratch
 ) -> Iterator[Job]:
     lines = {key: LINES[key] for key in keys}
-    for workload in workloads or WORKLOADS:
+    for workload in workloads or ALL_WORKLOADS:
         data, folder = None, scratch / f"{workload}-{scale:g}"
         for key, line in lines.items():
             if isinstance(line, WorkloadLine) and workload in line.workloads:

@@ -38,6 +38,8 @@ def check_equal(actual: pa.Table, expected: pa.Table, who: str) -> None:
 def _to_array(column: Any) -> pa.Array:
     if not isinstance(column[0], np.ndarray):
         return pa.array(column)
+    if column[0].dtype.name == "bfloat16":
+        column = column.view(np.uint16)  # Arrow has no such type, so the peers store its bits
     if isinstance(column, np.ndarray) and column.ndim > 1:
         return pa.FixedSizeListArray.from_arrays(column.reshape(-1), column[0].size)
     offsets = np.cumsum([0, *(item.size for item in column)], dtype=np.int32)

@@ -7,6 +7,7 @@ from functools import partial
 from bench import probes
 from bench.data import Data, Scratch
 from bench.lines import access, bulk, growth, standalone, streams
+from bench.other_workloads import OTHER_WORKLOADS
 from bench.results import Measurement
 from bench.timing import Rounds
 from bench.workloads import WORKLOADS
@@ -33,6 +34,7 @@ LINES: dict[str, WorkloadLine | StandaloneLine] = {
     "write": WorkloadLine("Write an Arrow table, synced", bulk.write),
     "write-records": WorkloadLine("Write one by one, per record", streams.write_records, ("rows",)),
     "size": WorkloadLine("Size on disk", bulk.size),
+    "size-other": WorkloadLine("Size of other data", bulk.other_size, tuple(OTHER_WORKLOADS)),
     "scan": WorkloadLine("Open and read all to Arrow", bulk.scan),
     "fetch-zstd": WorkloadLine("One random record, zstd", partial(access.fetch, raw=False)),
     "fetch-raw": WorkloadLine("One random record, uncompressed", partial(access.fetch, raw=True)),

@@ -38,6 +38,17 @@ def size(data: Data, rounds: Rounds) -> Measurement:
     return {"size": {name: [size] for name, size in sizes.items()}}
 
 
+def other_size(data: Data, rounds: Rounds) -> Measurement:
+    formats = (OURS, PARQUET, VORTEX)
+    # As numpy, since `to_arrow` widens bfloat16.
+    OURS.check_taken(OURS.open(OURS.file(data)).take(range(len(data))), data.table)
+    for format in (PARQUET, VORTEX):
+        _check_scan(format, format.file(data), data)
+    sizes = {format.name: disk.size(format.file(data)) for format in formats}
+    sizes[names.MEMCPY] = data.table.nbytes
+    return {"size": {name: [size] for name, size in sizes.items()}}
+
+
 def scan(data: Data, rounds: Rounds) -> Measurement:
     def scanning(format: Format) -> Contender:
         path = format.file(data)

@@ -15,6 +15,8 @@ Names: TypeAlias = tuple[str, ...]
 
 # How an expression spells what may refer to a field by its position, or to all of a struct.
 _BY_POSITION = ("FieldPath(", "struct_field(")
+# Each try binds the whole expression, so with more than these, all that it may name are read.
+_MAX_TRIED_FIELDS = 32
 
 
 def result_type(expression: pc.Expression, schema: pa.Schema) -> pa.DataType:
@@ -63,8 +65,12 @@ def fields_read(expression: pc.Expression, schema: pa.Schema) -> list[Names]:
         return False
 
     def needed_among(fields: Sequence[pa.Field], above: Names) -> Iterator[Names]:
-        for field in fields:
-            if field.name in text and is_needed(names := (*above, field.name)):
+        named = [field for field in fields if field.name in text]
+        if len(named) > _MAX_TRIED_FIELDS:
+            yield from ((*above, field.name) for field in named)
+            return
+        for field in named:
+            if is_needed(names := (*above, field.name)):
                 members = list(field.type) if pa.types.is_struct(field.type) else []
                 yield from list(needed_among(members, names)) or [names]
 

@@ -50,11 +50,16 @@ def sift(scan: Callable[[int, int], Iterator[Column]], indices: Array) -> Iterat
 
 
 def take_in_pieces(
-    take: Callable[[Array], Column], indices: Array, record_bytes: int, threads: int
+    take: Callable[[Array], Column],
+    indices: Array,
+    record_bytes: int,
+    threads: int,
+    *,
+    is_exact: bool,
 ) -> Iterator[Column]:
-    """The records at any indices. Pieces start small, since these may be the largest records."""
+    """The records at any indices. Unless their size `is_exact`, they may be huge, so start small."""
     most = max(_PIECE_BYTES // record_bytes, 1)
-    count = min(_FIRST_PIECE_RECORDS, most)
+    count = most if is_exact else min(_FIRST_PIECE_RECORDS, most)
 
     def calls() -> Iterator[Callable[[], Column]]:
         start = 0

@@ -118,7 +118,9 @@ class Source(ABC):
         # A `take` from a store has many requests in flight, but only on the caller's thread.
         threads = self.threads if self.can_seek and self.concurrent_reads == 1 else 0
         take = partial(self.take, selection=selection)
-        return picking.take_in_pieces(take, indices, self._selected_bytes(selection), threads)
+        is_exact = layout.fixed_bytes(project(self.root, selection)) is not None
+        record_bytes = self._selected_bytes(selection)
+        return picking.take_in_pieces(take, indices, record_bytes, threads, is_exact=is_exact)
 
     def _selected_bytes(self, selection: Selection) -> int:
         return layout.fixed_bytes(project(self.root, selection)) or self.mean_record_bytes() or 1

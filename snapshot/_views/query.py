@@ -92,7 +92,7 @@ class Table:
         for start, stop in self._possible_runs(condition, fields, reader.schema):
             for table in reader.tables(self.source.scan(start, stop, reader.selection)):
                 (mask,) = expressions.evaluate({"mask": condition}, table).columns
-                rows = np.flatnonzero(mask.cast(pa.bool_()).fill_null(False).to_numpy())
+                rows = pc.indices_nonzero(mask.cast(pa.bool_())).to_numpy().view(np.int64)
                 if len(rows):
                     yield table, rows, rows + start
                 start += len(table)

@@ -1,8 +1,10 @@
 """`filter` and `to_dataset`: the same answers as pyarrow gives, from as little data as can be."""
 
 import datetime as dt
+import operator
 import pickle
 from decimal import Decimal
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -148,6 +150,12 @@ def test_a_filter_reads_only_the_fields_that_it_needs(snap):
     source.selections.clear()
     assert len(watched.filter(lambda columns: columns["flag"], reads=["flag"])) == 50
     assert source.selections == {(("flag", None),)}
+
+
+def test_a_filter_may_name_many_fields(tmp_path):
+    wide = stored(tmp_path, {f"f{n}": [0, n] for n in range(100)})
+    condition = reduce(operator.and_, (field(f"f{n}") > 0 for n in range(50, 100)))
+    assert wide.filter(condition).indices.tolist() == [1]
 
 
 def test_tuples_and_lone_values_have_the_names_of_their_arrow_columns(tmp_path):

@@ -44,7 +44,7 @@ def checked_type(expression: pc.Expression, schema: pa.Schema) -> pa.DataType:
     except pa.ArrowInvalid as error:
         if str(error).startswith("No match for"):
             missing = str(error).removeprefix("No match for ").partition(" in ")[0]
-            known = shorten(", ".join(map(repr, schema.names)), 200)
+            known = shorten(", ".join(map(repr, schema.names)), 200) or "no fields"
             raise KeyError(f"there is no {missing}; the top level has {known}") from None
         raise ValueError(f"cannot compute {_spell(expression)}: {error}") from None
 

@@ -57,7 +57,7 @@ def take_in_pieces(
     *,
     is_exact: bool,
 ) -> Iterator[Column]:
-    """The records at any indices. Unless their size `is_exact`, they may be huge, so start small."""
+    """The records at any indices. Pieces start small, unless `record_bytes` is exact."""
     most = max(_PIECE_BYTES // record_bytes, 1)
     count = most if is_exact else min(_FIRST_PIECE_RECORDS, most)
 

@@ -78,6 +78,7 @@ class Concat(Source):
         self.root = root
         self.attrs = attrs
         self._starts = [0, *accumulate(map(len, parts))]
+        self._start_array = np.array(self._starts)  # bisecting one index is quicker in the list
         hashes = {part.metadata.graph_hash for part in parts}
         self.metadata = replace(
             parts[0].metadata,
@@ -140,12 +141,12 @@ class Concat(Source):
     def take(self, indices: Array, selection: Selection = None) -> Column:
         owners = self._owners(indices)
         order = owners.argsort(kind="stable")
-        pieces = []
-        for positions in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
-            owner = owners[positions[0]]
-            pieces.append(
-                self.parts[owner].take(indices[positions] - self._starts[owner], selection)
-            )
+        inner = (indices - self._start_array[owners])[order]
+        counts = np.bincount(owners)
+        pieces, done = [], 0
+        for owner in counts.nonzero()[0].tolist():
+            pieces.append(self.parts[owner].take(inner[done : done + counts[owner]], selection))
+            done += counts[owner]
         return pieces[0] if len(pieces) == 1 else columns.interleave(pieces, order.argsort())
 
     def record_reader(self, selection: Selection = None) -> Callable[[int], Any]:
@@ -189,4 +190,4 @@ class Concat(Source):
         return self.parts[owner], index - self._starts[owner]
 
     def _owners(self, indices: Array) -> Array:
-        return np.searchsorted(self._starts, indices, "right") - 1
+        return self._start_array[1:].searchsorted(indices, "right")

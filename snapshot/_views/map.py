@@ -43,6 +43,8 @@ class Mapped(View):
         return self._stream(self.source.scan_at(indices), indices, selection)
 
     def read(self, start: int, stop: int, selection: Selection = None) -> Column:
+        if stop - start == 1:
+            return self._apply(self.source.read(start, stop), range(start, stop), selection)
         if not 0 < stop - start <= _MAX_CALL_RECORDS:
             return super().read(start, stop, selection)
         return self._apply_on_threads(self.source.read(start, stop), start, selection)

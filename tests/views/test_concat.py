@@ -75,3 +75,11 @@ def test_a_concat_closes_with_any_part_and_holds_them_all():
     assert sorted(released) == ["dropped", "kept"]
     with pytest.raises(ValueError, match="closed"):
         view[0]
+
+
+def test_overwriting_any_part_from_a_stale_view_is_refused(tmp_path):
+    view = snapshot.concat([stored(tmp_path / "a", [1]), stored(tmp_path / "b", [2])]).shuffle()
+    snapshot.write(tmp_path / "b", [3], mode="append")
+    with pytest.raises(snapshot.errors.ConflictError):
+        snapshot.write(tmp_path / "b", view, mode="overwrite")
+    assert list(snapshot.open(tmp_path / "b")) == [2, 3]

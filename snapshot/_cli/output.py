@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -24,8 +23,6 @@ __all__ = [
     "table_width",
 ]
 
-_GAP = 2  # spaces between columns
-
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
@@ -35,49 +32,25 @@ def print_line(text: str = "", *, color: str | None = None, err: bool = False) -
 
 
 def print_facts(facts: Iterable[tuple[str, str]], *, indent: int = 0) -> None:
-    """Labels, each with its value beside it. No table, as `head` prints these for each record."""
-    from rich.cells import cell_len, set_cell_size
-
+    """Labels, each with its value beside it."""
     rows = [(escape(label), escape(value)) for label, value in facts]
-    width = max((cell_len(label) for label, _ in rows), default=0)
+    width = max((_width(label) for label, _ in rows), default=0)
     for label, value in rows:
-        click.echo(f"{' ' * indent}{click.style(set_cell_size(label, width), bold=True)}  {value}")
+        click.echo(f"{' ' * indent}{click.style(_pad(label, width, '<'), bold=True)}  {value}")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str = "") -> None:
-    """Columns that are never cut. `align` has `<` or `>` for each; the default is `<`."""
-    from rich.console import Console
-    from rich.segment import Segment, Segments
-    from rich.table import Table
-    from rich.text import Text
-
-    # Each column is one cell of many lines, which rich lays out five times as fast as a cell for
-    # each value. Neither `Text` nor `Segment` reads markup.
-    table, cells = Table.grid(padding=(0, _GAP, 0, 0)), list[Text | Segments]()
-    for column, side in zip(_columns(header, rows), align.ljust(len(header), "<"), strict=False):
-        table.add_column(width=_width(column), no_wrap=True)
-        if side == ">":
-            cells.append(Text("\n".join(column), justify="right"))
-        else:
-            cells.append(Segments(map(Segment, column), new_lines=True))
-    table.add_row(*cells)
-    lines = Console(width=sys.maxsize).render_lines(table, pad=False)
-    first, *rest = ("".join(segment.text for segment in line).rstrip() for line in lines)
+    """Aligned columns. `align` has `<` or `>` for each; the default is `<`."""
+    cells = [[escape(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    sides = align.ljust(len(header), "<")
+    first, *rest = ("  ".join(map(_pad, row, widths, sides)).rstrip() for row in cells)
     click.echo("\n".join([click.style(first, bold=True), *rest]))
 
 
 def table_width(header: Sequence[str], rows: Iterable[Sequence[str]]) -> int:
-    return sum(_width(cells) + _GAP for cells in _columns(header, rows)) - _GAP
-
-
-def _columns(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[list[str]]:
-    return [list(map(escape, cells)) for cells in zip(header, *rows, strict=True)]
-
-
-def _width(cells: Iterable[str]) -> int:
-    from rich.cells import cell_len
-
-    return max(map(cell_len, cells))
+    columns = zip(header, *rows, strict=True)
+    return sum(max(_width(escape(cell)) for cell in column) + 2 for column in columns) - 2
 
 
 def print_json(value: Any) -> None:
@@ -104,3 +77,16 @@ def _strict(value: Any) -> Any:
     if isinstance(value, range):
         return {"start": value.start, "stop": value.stop}
     return value
+
+
+def _pad(text: str, width: int, side: str) -> str:
+    padding = " " * (width - _width(text))
+    return text + padding if side == "<" else padding + text
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

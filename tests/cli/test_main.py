@@ -130,14 +130,13 @@ def test_help_and_info_import_little(data):
     program = """if True:
         import contextlib, sys
         from snapshot._cli import main
-        for args in ["--help"], ["info", "--json", sys.argv[1]], ["info", sys.argv[1]]:
+        for args in ["--help"], ["info", sys.argv[1]]:
             with contextlib.suppress(SystemExit):
                 main(args)
             print(*sys.modules, file=sys.stderr)
     """
     done = subprocess.run([sys.executable, "-c", program, data], capture_output=True, text=True)
-    for_help, for_json, for_info = (set(line.split()) for line in done.stderr.splitlines())
+    for_help, for_info = (set(line.split()) for line in done.stderr.splitlines())
     assert not for_help & {f"snapshot._cli.{name}" for name in SUMMARIES}
     assert "snapshot._cli.info" in for_info
-    assert "rich" not in for_json  # only tables need it
-    assert not for_info & {"pandas", "PIL", "pyarrow.parquet", "snapshot._cli.convert"}
+    assert not for_info & {"rich", "pandas", "PIL", "pyarrow.parquet", "snapshot._cli.convert"}

@@ -197,3 +197,15 @@ class CodedStrings(_message.Message):
     tensor: int
     size_bytes: int
     def __init__(self, tensor: _Optional[int] = ..., size_bytes: _Optional[int] = ...) -> None: ...
+
+class FieldStatistics(_message.Message):
+    __slots__ = ("null_count", "has_nan", "minimum", "maximum")
+    NULL_COUNT_FIELD_NUMBER: _ClassVar[int]
+    HAS_NAN_FIELD_NUMBER: _ClassVar[int]
+    MINIMUM_FIELD_NUMBER: _ClassVar[int]
+    MAXIMUM_FIELD_NUMBER: _ClassVar[int]
+    null_count: int
+    has_nan: bool
+    minimum: bytes
+    maximum: bytes
+    def __init__(self, null_count: _Optional[int] = ..., has_nan: bool = ..., minimum: _Optional[bytes] = ..., maximum: _Optional[bytes] = ...) -> None: ...

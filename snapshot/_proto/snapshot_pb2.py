@@ -16,7 +16,7 @@ from snapshot._proto import native_pb2 as snapshot_dot___proto_dot_native__pb2
 from snapshot._proto import tensor_pb2 as snapshot_dot___proto_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esnapshot/_proto/snapshot.proto\x12\x11snapshot.tfcompat\x1a\x1csnapshot/_proto/native.proto\x1a\x1csnapshot/_proto/tensor.proto\"\x80\x02\n\x16SnapshotMetadataRecord\x12\x12\n\ngraph_hash\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x1a\n\x12\x63reation_timestamp\x18\x03 \x01(\x03\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12*\n\x05\x64type\x18\x05 \x03(\x0e\x32\x1b.snapshot.tfcompat.DataType\x12\x14\n\x0cnum_elements\x18\x06 \x01(\x03\x12\x12\n\tfinalized\x18\xe8\x07 \x01(\x08\x12\x11\n\x08\x63hecksum\x18\xd0\x0f \x01(\x06\x12,\n\x08manifest\x18\xd1\x0f \x01(\x0b\x32\x19.snapshot.native.Manifest\"Q\n\x0eSnapshotRecord\x12.\n\x06tensor\x18\x01 \x03(\x0b\x32\x1e.snapshot.tfcompat.TensorProto\x12\x0f\n\x07padding\x18\x0f \x03(\x0c\"\xe5\x01\n\x16SnapshotTensorMetadata\x12:\n\x0ftensor_metadata\x18\x01 \x03(\x0b\x32!.snapshot.tfcompat.TensorMetadata\x12\x14\n\x0bnum_records\x18\xd0\x0f \x01(\x04\x12\x0f\n\x06layout\x18\xd1\x0f \x01(\x0c\x12\x16\n\rrecord_offset\x18\xd2\x0f \x01(\x04\x12\x19\n\x10\x66raming_checksum\x18\xd3\x0f \x01(\x06\x12\x35\n\rcoded_strings\x18\xd4\x0f \x03(\x0b\x32\x1d.snapshot.native.CodedStrings\"\xbb\x01\n\x0eTensorMetadata\x12\x39\n\x0ctensor_shape\x18\x02 \x01(\x0b\x32#.snapshot.tfcompat.TensorShapeProto\x12\x19\n\x11tensor_size_bytes\x18\x03 \x01(\x03\x12+\n\x05\x64type\x18\xd0\x0f \x01(\x0e\x32\x1b.snapshot.tfcompat.DataType\x12&\n\x05pages\x18\xd1\x0f \x01(\x0b\x32\x16.snapshot.native.Pages\"H\n\x1b\x44istributedSnapshotMetadata\x12\x14\n\x0c\x65lement_spec\x18\x01 \x01(\x0c\x12\x13\n\x0b\x63ompression\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esnapshot/_proto/snapshot.proto\x12\x11snapshot.tfcompat\x1a\x1csnapshot/_proto/native.proto\x1a\x1csnapshot/_proto/tensor.proto\"\x80\x02\n\x16SnapshotMetadataRecord\x12\x12\n\ngraph_hash\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x1a\n\x12\x63reation_timestamp\x18\x03 \x01(\x03\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12*\n\x05\x64type\x18\x05 \x03(\x0e\x32\x1b.snapshot.tfcompat.DataType\x12\x14\n\x0cnum_elements\x18\x06 \x01(\x03\x12\x12\n\tfinalized\x18\xe8\x07 \x01(\x08\x12\x11\n\x08\x63hecksum\x18\xd0\x0f \x01(\x06\x12,\n\x08manifest\x18\xd1\x0f \x01(\x0b\x32\x19.snapshot.native.Manifest\"Q\n\x0eSnapshotRecord\x12.\n\x06tensor\x18\x01 \x03(\x0b\x32\x1e.snapshot.tfcompat.TensorProto\x12\x0f\n\x07padding\x18\x0f \x03(\x0c\"\x9c\x02\n\x16SnapshotTensorMetadata\x12:\n\x0ftensor_metadata\x18\x01 \x03(\x0b\x32!.snapshot.tfcompat.TensorMetadata\x12\x14\n\x0bnum_records\x18\xd0\x0f \x01(\x04\x12\x0f\n\x06layout\x18\xd1\x0f \x01(\x0c\x12\x16\n\rrecord_offset\x18\xd2\x0f \x01(\x04\x12\x19\n\x10\x66raming_checksum\x18\xd3\x0f \x01(\x06\x12\x35\n\rcoded_strings\x18\xd4\x0f \x03(\x0b\x32\x1d.snapshot.native.CodedStrings\x12\x35\n\nstatistics\x18\xd5\x0f \x03(\x0b\x32 .snapshot.native.FieldStatistics\"\xbb\x01\n\x0eTensorMetadata\x12\x39\n\x0ctensor_shape\x18\x02 \x01(\x0b\x32#.snapshot.tfcompat.TensorShapeProto\x12\x19\n\x11tensor_size_bytes\x18\x03 \x01(\x03\x12+\n\x05\x64type\x18\xd0\x0f \x01(\x0e\x32\x1b.snapshot.tfcompat.DataType\x12&\n\x05pages\x18\xd1\x0f \x01(\x0b\x32\x16.snapshot.native.Pages\"H\n\x1b\x44istributedSnapshotMetadata\x12\x14\n\x0c\x65lement_spec\x18\x01 \x01(\x0c\x12\x13\n\x0b\x63ompression\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -28,9 +28,9 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SNAPSHOTRECORD']._serialized_start=372
   _globals['_SNAPSHOTRECORD']._serialized_end=453
   _globals['_SNAPSHOTTENSORMETADATA']._serialized_start=456
-  _globals['_SNAPSHOTTENSORMETADATA']._serialized_end=685
-  _globals['_TENSORMETADATA']._serialized_start=688
-  _globals['_TENSORMETADATA']._serialized_end=875
-  _globals['_DISTRIBUTEDSNAPSHOTMETADATA']._serialized_start=877
-  _globals['_DISTRIBUTEDSNAPSHOTMETADATA']._serialized_end=949
+  _globals['_SNAPSHOTTENSORMETADATA']._serialized_end=740
+  _globals['_TENSORMETADATA']._serialized_start=743
+  _globals['_TENSORMETADATA']._serialized_end=930
+  _globals['_DISTRIBUTEDSNAPSHOTMETADATA']._serialized_start=932
+  _globals['_DISTRIBUTEDSNAPSHOTMETADATA']._serialized_end=1004
 # @@protoc_insertion_point(module_scope)

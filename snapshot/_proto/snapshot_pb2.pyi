@@ -38,20 +38,22 @@ class SnapshotRecord(_message.Message):
     def __init__(self, tensor: _Optional[_Iterable[_Union[_tensor_pb2.TensorProto, _Mapping]]] = ..., padding: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class SnapshotTensorMetadata(_message.Message):
-    __slots__ = ("tensor_metadata", "num_records", "layout", "record_offset", "framing_checksum", "coded_strings")
+    __slots__ = ("tensor_metadata", "num_records", "layout", "record_offset", "framing_checksum", "coded_strings", "statistics")
     TENSOR_METADATA_FIELD_NUMBER: _ClassVar[int]
     NUM_RECORDS_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
     RECORD_OFFSET_FIELD_NUMBER: _ClassVar[int]
     FRAMING_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     CODED_STRINGS_FIELD_NUMBER: _ClassVar[int]
+    STATISTICS_FIELD_NUMBER: _ClassVar[int]
     tensor_metadata: _containers.RepeatedCompositeFieldContainer[TensorMetadata]
     num_records: int
     layout: bytes
     record_offset: int
     framing_checksum: int
     coded_strings: _containers.RepeatedCompositeFieldContainer[_native_pb2.CodedStrings]
-    def __init__(self, tensor_metadata: _Optional[_Iterable[_Union[TensorMetadata, _Mapping]]] = ..., num_records: _Optional[int] = ..., layout: _Optional[bytes] = ..., record_offset: _Optional[int] = ..., framing_checksum: _Optional[int] = ..., coded_strings: _Optional[_Iterable[_Union[_native_pb2.CodedStrings, _Mapping]]] = ...) -> None: ...
+    statistics: _containers.RepeatedCompositeFieldContainer[_native_pb2.FieldStatistics]
+    def __init__(self, tensor_metadata: _Optional[_Iterable[_Union[TensorMetadata, _Mapping]]] = ..., num_records: _Optional[int] = ..., layout: _Optional[bytes] = ..., record_offset: _Optional[int] = ..., framing_checksum: _Optional[int] = ..., coded_strings: _Optional[_Iterable[_Union[_native_pb2.CodedStrings, _Mapping]]] = ..., statistics: _Optional[_Iterable[_Union[_native_pb2.FieldStatistics, _Mapping]]] = ...) -> None: ...
 
 class TensorMetadata(_message.Message):
     __slots__ = ("tensor_shape", "tensor_size_bytes", "dtype", "pages")

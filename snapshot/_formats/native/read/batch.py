@@ -9,7 +9,11 @@ from snapshot._formats.native.read.table import Place, TensorTable
 from snapshot._formats.native.spec.encodings import MAX_ENCODED_BYTES
 from snapshot._formats.native.spec.frames import checksum
 from snapshot._formats.native.spec.record_framing import padding, tensor_framing
+from snapshot._formats.native.spec.statistics import are_valid_bounds, measure
 from snapshot._model.columns import Column, size_bytes
+from snapshot._model.types.dtypes import DType
+from snapshot._model.types.mismatch import Path
+from snapshot._proto.native_pb2 import FieldStatistics
 from snapshot._proto.snapshot_pb2 import SnapshotTensorMetadata
 from snapshot.errors import CorruptError, LimitError, UnsupportedError
 
@@ -63,6 +67,18 @@ class StoredBatch:
     def is_large(self, projection: Projection) -> bool:
         return self.raw_bytes(number for number, _ in projection.tensors) > LARGE_BATCH_BYTES
 
+    def statistics_of(self, path: Path, dtype: DType) -> FieldStatistics | None:
+        """Those of a scalar field, if the batch has them."""
+        stored, positions = self.metadata.statistics, self.type.scalar_fields
+        if not stored or path not in positions:
+            return None
+        if len(stored) != len(positions):
+            raise self._wrong_index("it has the wrong number of statistics")
+        found = stored[positions[path]]
+        if found.null_count > len(self) or not are_valid_bounds(found, dtype):
+            raise self._wrong_index("its statistics do not suit their field")
+        return found
+
     def audit(self, table: TensorTable, first: int) -> Column:
         """Check every byte of the batch, and that it decodes. `table` has all its tensors."""
         whole, start = self.type.project(None), self.metadata.record_offset
@@ -75,6 +91,8 @@ class StoredBatch:
         if size_bytes(column) != self.raw_bytes(range(len(whole.tensors))):
             raise self.place.damage("some items belong to no record", start)
         check_values(whole.node, column, table, first)
+        if (stored := self.metadata.statistics) and list(stored) != measure(whole.node, column):
+            raise self._wrong_index("its statistics are not those of its values")
         return column
 
     def _audit_framing(self, table: TensorTable, first: int) -> None:

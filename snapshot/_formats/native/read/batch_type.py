@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from snapshot._formats.native.read.stored_columns import (
     StoredLists,
 )
 from snapshot._formats.native.read.table import TensorTable
+from snapshot._formats.native.spec.statistics import is_scalar
 from snapshot._model.columns import Column, Group, Lists, arrays, layout, map_arrays
 from snapshot._model.columns.check import check_column
 from snapshot._model.columns.conform import conform
 from snapshot._model.columns.selection import Selection, project, project_column
-from snapshot._model.types import Node, Struct
+from snapshot._model.types import Node, Struct, leaves
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Mismatch, Path, describe_path
 
@@ -49,6 +51,12 @@ class BatchType:
                 self._projections.clear()
             projection = self._projections[selection] = Projection(self, selection)
         return projection
+
+    @cached_property
+    def scalar_fields(self) -> dict[Path, int]:
+        """Where each is in a batch's statistics."""
+        paths = (path for path, node in leaves(self.node) if is_scalar(node))
+        return {path: position for position, path in enumerate(paths)}
 
     def field_tensors(self) -> Iterator[tuple[Path, list[int]]]:
         """The numbers of each field's tensors."""

@@ -1,7 +1,7 @@
 """A native snapshot, open for reading."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -16,10 +16,12 @@ from snapshot._formats.native.read.batch_type import Projection, widen
 from snapshot._formats.native.read.catalog import BatchKind, Catalog, Fields
 from snapshot._formats.native.read.fetch import flat_tensor
 from snapshot._formats.native.read.stored_columns import length_of
+from snapshot._formats.native.read.summaries import read_lengths, read_statistics
 from snapshot._formats.native.read.table import TensorTable
 from snapshot._formats.native.read.unfinished import read_so_far
 from snapshot._formats.native.spec.manifest import Manifest, decode_manifest
 from snapshot._formats.source import FlatTensor, Source
+from snapshot._formats.statistics import Statistics
 from snapshot._model import columns
 from snapshot._model.columns import Column
 from snapshot._model.columns.collect import collect
@@ -105,10 +107,7 @@ class NativeSource(Source, StoredSnapshot):
         wanted = project(self.root, selection)
 
         def read(batch: StoredBatch) -> Column:
-            table, projection = (
-                TensorTable(verify=self._verify, threads=self.threads),
-                batch.type.project(selection),
-            )
+            table, projection = self._new_table(), batch.type.project(selection)
             records = batch.place.records
             rows = range(max(start, records.start), min(stop, records.stop))
             is_whole = rows == records and not batch.is_large(projection)
@@ -175,6 +174,18 @@ class NativeSource(Source, StoredSnapshot):
         tensor = flat_tensor(catalog.table, first, node, column, index - first_record)
         return tensor or super().open_tensor(index, path)
 
+    def lengths(self, path: Path) -> Array:
+        batches = self._open_catalog().batches_between(0, len(self))
+        lengths = (read_lengths(batch, path, self._new_table()) for batch in batches)
+        return np.concatenate([np.empty(0, np.int64), *lengths])
+
+    def statistics(self, paths: Sequence[Path]) -> Statistics | None:
+        return read_statistics(self._open_catalog().batches_between(0, len(self)), self.root, paths)
+
+    def _new_table(self) -> TensorTable:
+        """For a batch that is read once."""
+        return TensorTable(verify=self._verify, threads=self.threads)
+
     def sizes(self, max_shards: int | None) -> Sizes:
         shards = self._manifest.shards
         count = len(shards) if max_shards is None else min(max_shards, len(shards))
@@ -183,7 +194,7 @@ class NativeSource(Source, StoredSnapshot):
         raw: Counter[Path] = Counter()
         num_records = num_tensors = 0
         for batch in chain.from_iterable(map(self._open_catalog().shard_batches, sample)):
-            table = TensorTable(verify=False, threads=1)
+            table = self._new_table()
             batch.add_to(table, batch.type.project(None))
             for path, tensors in batch.type.field_tensors():
                 stored[path] += sum(table.extent(tensor)[1] for tensor in tensors)

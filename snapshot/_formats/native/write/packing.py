@@ -11,6 +11,7 @@ import numpy as np
 from snapshot._formats.native.spec import features, zstd
 from snapshot._formats.native.spec.frames import checksum
 from snapshot._formats.native.spec.page_codec import PAGE_TABLE, PageCodec, check_empty_rows
+from snapshot._formats.native.spec.statistics import measure
 from snapshot._formats.native.write import trial
 from snapshot._formats.native.write.encoders import Encoded, as_plain
 from snapshot._formats.native.write.string_codes import code_strings
@@ -60,6 +61,7 @@ class PackedTensor:
 class PackedBatch:
     num_records: int
     raw_bytes: int
+    statistics: list[native_pb2.FieldStatistics]
     tensors: list[PackedTensor] = field(default_factory=list)
     coded_strings: list[native_pb2.CodedStrings] = field(default_factory=list)
 
@@ -97,7 +99,7 @@ class Packer:
         for tensor in arrays(column):
             check_empty_rows(tensor.shape)
         if not self._compress:
-            return partial(_pack_uncompressed, column, self._threads)
+            return partial(_pack_uncompressed, node, column, self._threads)
         if node is not self._node and node != self._node:
             self._node, self._recipes = node, _Recipes({}, 0, 0)
         is_due = self._num_batches == self._next_trial
@@ -106,7 +108,7 @@ class Packer:
             self.has_dictionaries |= any(r.codec.dictionary for r in self._recipes.by_key.values())
         self._next_trial *= 2 if is_due else 1
         self._num_batches += 1
-        return partial(_pack_batch, column, self._recipes, self._threads)
+        return partial(_pack_batch, node, column, self._recipes, self._threads)
 
 
 def _is_near(size: int, tried: int) -> bool:
@@ -143,15 +145,15 @@ def _try(column: Column, earlier: _Recipes) -> _Recipes:
     return _Recipes(recipes, slack_bytes, size_bytes(column))
 
 
-def _pack_uncompressed(column: Column, threads: int) -> PackedBatch:
+def _pack_uncompressed(node: Node, column: Column, threads: int) -> PackedBatch:
     tensors = [
         _pack(t, trial.uncompressed(t), as_plain(t.reshape(-1)), threads) for t in arrays(column)
     ]
-    return PackedBatch(len(column), size_bytes(column), tensors)
+    return PackedBatch(len(column), size_bytes(column), measure(node, column), tensors)
 
 
-def _pack_batch(column: Column, recipes: _Recipes, threads: int) -> PackedBatch:
-    batch = PackedBatch(len(column), size_bytes(column))
+def _pack_batch(node: Node, column: Column, recipes: _Recipes, threads: int) -> PackedBatch:
+    batch = PackedBatch(len(column), size_bytes(column), measure(node, column))
     for key, tensor, string_bytes in _tensors(
         column, lambda at: (at, _CODES) in recipes.by_key, count()
     ):

@@ -67,6 +67,7 @@ class ShardWriter:
             layout=layout,
             record_offset=self._offset,
             coded_strings=packed.coded_strings,
+            statistics=packed.statistics,
         )
         framing_checksum = xxh3_64()
         for tensor in packed.tensors:

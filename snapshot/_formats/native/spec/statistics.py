@@ -1,0 +1,99 @@
+"""The minimum, maximum and null count that a batch keeps of each scalar field."""
+
+import sys
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from snapshot._model.columns import Column, Lists
+from snapshot._model.types import Field, Node, Struct
+from snapshot._model.types.dtypes import Array, DType
+from snapshot._proto import native_pb2 as pb
+
+_MAX_BOUND_BYTES = 64
+# Up to here, comparing the strings' beginnings in Python is quick, and copies no large string.
+_FEW_STRINGS = 4096
+_SURROGATES = range(0xD800, 0xE000)
+
+
+def is_scalar(node: Node) -> TypeGuard[Field]:
+    return isinstance(node, Field) and node.fixed_shape == ()
+
+
+def measure(node: Node, column: Column) -> list[pb.FieldStatistics]:
+    return [_measure(field.item, values, len(column)) for field, values in _scalars(node, column)]
+
+
+def are_valid_bounds(found: pb.FieldStatistics, dtype: DType) -> bool:
+    """Whether the bounds, if there are any, are values of that type."""
+    if not found.HasField("minimum"):
+        return True
+    bounds = found.minimum, found.maximum
+    if dtype.kind == "text":
+        return all(bound.decode(errors="ignore").encode() == bound for bound in bounds)
+    size = dtype.width if dtype.is_string else dtype.numpy.itemsize
+    return not size or all(len(bound) == size for bound in bounds)
+
+
+def _scalars(node: Node, column: Any) -> Iterator[tuple[Field, Any]]:
+    """Each scalar field, with its values other than nulls."""
+    values = column.items if node.nullable else column
+    if isinstance(node, Struct) and node.children:
+        for member, child in zip(node.children, values.children, strict=True):
+            yield from _scalars(member, child)
+    elif is_scalar(node):
+        yield node, values
+
+
+def _measure(dtype: DType, values: Array | Lists, num_records: int) -> pb.FieldStatistics:
+    found = pb.FieldStatistics(null_count=num_records - len(values))
+    bounds = None
+    if isinstance(values, Lists):
+        if len(values) and dtype.kind != "decimal" and dtype.width <= _MAX_BOUND_BYTES:
+            bounds = _string_bounds(values, is_text=dtype.kind == "text")
+    else:
+        if dtype.kind not in ("bool", "int") and (is_nan := np.isnan(values)).any():
+            found.has_nan, values = True, values[~is_nan]
+        if len(values) and dtype.kind != "complex":
+            ends = np.array([values.min(), values.max()], values.dtype)
+            if dtype.kind == "float":
+                ends[ends == 0] = 0  # which zero is the smaller depends on the machine
+            bounds = ends[:1].tobytes(), ends[1:].tobytes()
+    if bounds is not None:
+        found.minimum, found.maximum = bounds
+    return found
+
+
+def _string_bounds(strings: Lists, *, is_text: bool) -> tuple[bytes, bytes] | None:
+    if len(strings) <= _FEW_STRINGS:
+        data, spans = np.asarray(strings.items).data, pairwise(strings.offsets.tolist())
+        starts = [bytes(data[start:stop][: _MAX_BOUND_BYTES + 1]) for start, stop in spans]
+        low, high = min(starts), max(starts)
+    else:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        buffers = [None, pa.py_buffer(strings.offsets), pa.py_buffer(strings.items)]
+        ends = pc.min_max(pa.Array.from_buffers(pa.large_binary(), len(strings), buffers))
+        low, high = ends["min"].as_py(), ends["max"].as_py()
+    above = high if len(high) <= _MAX_BOUND_BYTES else _successor(_cut(high, is_text), is_text)
+    return None if above is None else (_cut(low, is_text), above)
+
+
+def _cut(string: bytes, is_text: bool) -> bytes:
+    start = string[:_MAX_BOUND_BYTES]
+    return start.decode(errors="ignore").encode() if is_text else start
+
+
+def _successor(start: bytes, is_text: bool) -> bytes | None:
+    """A short string above all that begin like this, if there is one."""
+    if not is_text:
+        start = start.rstrip(b"\xff")
+        return start[:-1] + bytes([start[-1] + 1]) if start else None
+    text = start.decode().rstrip(chr(sys.maxunicode))
+    if not text:
+        return None
+    code = ord(text[-1]) + 1
+    return (text[:-1] + chr(_SURROGATES.stop if code in _SURROGATES else code)).encode()

@@ -124,11 +124,11 @@ def read_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, N
 
 
 def map_ahead(
-    function: Callable[[T], R], items: Iterable[T], threads: int, is_large: Callable[[T], bool]
+    function: Callable[[T], R], items: Iterable[T], threads: int, stays: Callable[[T], bool]
 ) -> Iterator[R]:
-    """A lazy `map` that works ahead, except on items too large to hold several results of."""
-    for large, run in groupby(items, is_large):
-        if large:
+    """A lazy `map` that works ahead, except on items that `stays` keeps on the caller's thread."""
+    for is_kept, run in groupby(items, stays):
+        if is_kept:
             yield from map(function, run)
         else:
             yield from read_ahead((partial(function, item) for item in run), threads)

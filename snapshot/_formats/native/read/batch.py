@@ -19,6 +19,8 @@ from snapshot.errors import CorruptError, LimitError, UnsupportedError
 
 # A batch past this is not read ahead of its turn.
 LARGE_BATCH_BYTES = 16 << 20
+# For less than this, handing a batch to another thread costs more than it saves.
+SMALL_BATCH_BYTES = 256 << 10
 
 
 class StoredBatch:
@@ -64,8 +66,12 @@ class StoredBatch:
                 total += described[number].tensor_size_bytes
         return total
 
-    def is_large(self, projection: Projection) -> bool:
-        return self.raw_bytes(number for number, _ in projection.tensors) > LARGE_BATCH_BYTES
+    def raw_bytes_of(self, projection: Projection) -> int:
+        return self.raw_bytes(number for number, _ in projection.tensors)
+
+    @property
+    def is_large(self) -> bool:
+        return self.raw_bytes_of(self.type.project(None)) > LARGE_BATCH_BYTES
 
     def statistics_of(self, path: Path, dtype: DType) -> FieldStatistics | None:
         """Those of a scalar field, if the batch has them."""
@@ -82,7 +88,7 @@ class StoredBatch:
     def audit(self, table: TensorTable, first: int) -> Column:
         """Check every byte of the batch, and that it decodes. `table` has all its tensors."""
         whole, start = self.type.project(None), self.metadata.record_offset
-        held = [] if self.is_large(whole) else [(start, self._frame_offset - start)]
+        held = [] if self.is_large else [(start, self._frame_offset - start)]
         with self.place.file.holding(held):
             self._audit_framing(table, first)
             for tensor in range(first, first + len(whole.tensors)):

@@ -6,10 +6,11 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from snapshot._formats.native.read.batch import StoredBatch
+from snapshot._formats.native.read.batch import LARGE_BATCH_BYTES, SMALL_BATCH_BYTES, StoredBatch
 from snapshot._formats.native.read.batch_type import Projection
 from snapshot._formats.native.read.fetch import Fetch, compile_fetch
 from snapshot._formats.native.read.growing import Growing
@@ -52,6 +53,20 @@ class BatchKind:
     fetch: Fetch
 
 
+# A batch's kind, its first tensor, its first record, and the size of its columns in memory.
+LoadedBatch: TypeAlias = tuple[BatchKind, int, int, int]
+
+
+class ScannedBatch(NamedTuple):
+    """Some rows of a batch whose tensors are in a table, starting at `first`."""
+
+    table: TensorTable
+    first: int
+    projection: Projection
+    rows: range
+    raw_bytes: int  # of all its rows
+
+
 class Fields:
     """Some fields, and where their tensors are for each batch that has been loaded."""
 
@@ -60,9 +75,8 @@ class Fields:
         self.node = project(root, selection)
         self.kinds: list[BatchKind] = []
         self.kind_numbers: dict[tuple[Projection, bool], int] = {}
-        # By batch: its kind, its first tensor and its first record.
-        self.loaded: dict[int, tuple[BatchKind, int, int]] = {}
-        # The first two again, for many batches at once; -1 where the batch is not loaded.
+        self.loaded: dict[int, LoadedBatch] = {}
+        # By batch, the number of its kind and its first tensor; -1 where it is not loaded.
         self.columns = Growing(np.int64, (2,))
         self.num_batches = 0
 
@@ -95,8 +109,7 @@ class Catalog:
             found = self._fields.setdefault(selection, Fields(self._manifest.root, selection))
         return found
 
-    def batch_of(self, record: int, fields: Fields) -> tuple[BatchKind, int, int]:
-        """The kind of the record's batch, its first tensor, and its first record."""
+    def batch_of(self, record: int, fields: Fields) -> LoadedBatch:
         number = bisect_right(self._shard_starts, record) - 1
         shard, first_batch = self._shards.get(number) or self._open(number)
         position = bisect_right(shard.starts, record) - 1
@@ -126,26 +139,54 @@ class Catalog:
         return kinds, firsts, places - starts.take(batches)
 
     def batches_between(self, start: int, stop: int) -> Iterator[StoredBatch]:
-        """A shard that is read whole is not kept, so a scan leaves nothing behind."""
-        while start < stop:
-            number = bisect_right(self._shard_starts, start) - 1
-            first, end = self._shard_starts[number : number + 2]
-            is_kept = number in self._shards or start > first or stop < end
-            shard = self._open(number)[0] if is_kept else self._read_shard(number)
-            yield from map(shard.load, range(shard.find(start), shard.find(min(stop, end) - 1) + 1))
-            start = end
+        return (shard.load(position) for _, shard, position in self._positions(start, stop))
 
     def shard_batches(self, number: int) -> Iterator[StoredBatch]:
         return self.batches_between(*self._shard_starts[number : number + 2])
+
+    def scan(self, start: int, stop: int, fields: Fields) -> Iterator[ScannedBatch]:
+        """A pass over all the data leaves nothing behind, but what may be read again stays.
+
+        That is a batch of which only some rows, or a few small fields, are wanted.
+        """
+        for number, shard, position in self._positions(start, stop):
+            first_record, end = shard.starts[position : position + 2]
+            rows = range(max(start - first_record, 0), min(stop, end) - first_record)
+            opened = self._shards.get(number)
+            loaded = opened and fields.loaded.get(opened[1] + position)
+            if not loaded:
+                batch = shard.load(position)
+                projection = batch.type.project(fields.selection)
+                raw_bytes = batch.raw_bytes_of(projection)
+                is_narrow = fields.selection is not None and raw_bytes < SMALL_BATCH_BYTES
+                if self.is_full or not (is_narrow or len(rows) < len(batch)):
+                    table = TensorTable(verify=self.table.verify, threads=self.table.threads)
+                    yield ScannedBatch(
+                        table, batch.add_to(table, projection), projection, rows, raw_bytes
+                    )
+                    continue
+                loaded = self._load(batch, self._keep(number, shard)[1] + position, fields)
+            kind, first, _, raw_bytes = loaded
+            yield ScannedBatch(self.table, first, kind.projection, rows, raw_bytes)
+
+    def _positions(self, start: int, stop: int) -> Iterator[tuple[int, Shard, int]]:
+        """Each batch that holds some of those records: its shard's number, the shard, its place."""
+        while start < stop:
+            number = bisect_right(self._shard_starts, start) - 1
+            shard = self._shards[number][0] if number in self._shards else self._read_shard(number)
+            end = shard.starts[-1]
+            for position in range(shard.find(start), shard.find(min(stop, end) - 1) + 1):
+                yield number, shard, position
+            start = end
 
     def _read_shard(self, number: int) -> Shard:
         entry, first_record = self._manifest.shards[number], self._shard_starts[number]
         return Shard(self._folder, entry, first_record, self._types)
 
     def _open(self, number: int) -> tuple[Shard, int]:
-        if number in self._shards:
-            return self._shards[number]
-        shard = self._read_shard(number)
+        return self._shards.get(number) or self._keep(number, self._read_shard(number))
+
+    def _keep(self, number: int, shard: Shard) -> tuple[Shard, int]:
         with _adding:
             if number not in self._shards:
                 first_batch, shift = self._num_batches, self._num_records - shard.starts[0]
@@ -164,9 +205,10 @@ class Catalog:
             fields.num_batches += count
             self._grow(16 * count)
 
-    def _load(self, batch: StoredBatch, number: int, fields: Fields) -> tuple[BatchKind, int, int]:
+    def _load(self, batch: StoredBatch, number: int, fields: Fields) -> LoadedBatch:
         projection = batch.type.project(fields.selection)
-        key = projection, batch.is_large(projection)
+        raw_bytes = batch.raw_bytes_of(projection)
+        key = projection, raw_bytes > LARGE_BATCH_BYTES
         with _adding:
             if number not in fields.loaded:
                 first = batch.add_to(self.table, projection)
@@ -180,7 +222,8 @@ class Catalog:
                 kind = fields.kind_numbers[key]
                 self._extend(fields)
                 fields.columns.array[number] = kind, first
-                fields.loaded[number] = fields.kinds[kind], first, batch.place.records.start
+                first_record = batch.place.records.start
+                fields.loaded[number] = fields.kinds[kind], first, first_record, raw_bytes
                 self._grow(_LOADED_BATCH_BYTES)
         return fields.loaded[number]
 

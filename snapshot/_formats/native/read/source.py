@@ -11,11 +11,10 @@ import numpy as np
 from snapshot._formats.base import METADATA_NAME, Sizes, StoredSnapshot
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.rewrites import report_read
-from snapshot._formats.native.read.batch import StoredBatch
+from snapshot._formats.native.read.batch import LARGE_BATCH_BYTES, SMALL_BATCH_BYTES
 from snapshot._formats.native.read.batch_type import Projection, widen
-from snapshot._formats.native.read.catalog import BatchKind, Catalog, Fields
+from snapshot._formats.native.read.catalog import BatchKind, Catalog, Fields, ScannedBatch
 from snapshot._formats.native.read.fetch import flat_tensor
-from snapshot._formats.native.read.stored_columns import length_of
 from snapshot._formats.native.read.summaries import read_lengths, read_statistics
 from snapshot._formats.native.read.table import TensorTable
 from snapshot._formats.native.read.unfinished import read_so_far
@@ -25,7 +24,7 @@ from snapshot._formats.statistics import Statistics
 from snapshot._model import columns
 from snapshot._model.columns import Column
 from snapshot._model.columns.collect import collect
-from snapshot._model.columns.selection import Selection, project, select
+from snapshot._model.columns.selection import Selection, select
 from snapshot._model.types import Node
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Path
@@ -103,39 +102,29 @@ class NativeSource(Source, StoredSnapshot):
     def scan(
         self, start: int = 0, stop: int | None = None, selection: Selection = None
     ) -> Iterator[Column]:
-        stop = len(self) if stop is None else stop
-        wanted = project(self.root, selection)
+        catalog = self._open_catalog()
+        fields = catalog.fields(selection)
+        batches = catalog.scan(start, len(self) if stop is None else stop, fields)
 
-        def read(batch: StoredBatch) -> Column:
-            table, projection = self._new_table(), batch.type.project(selection)
-            records = batch.place.records
-            rows = range(max(start, records.start), min(stop, records.stop))
-            is_whole = rows == records and not batch.is_large(projection)
-            first = batch.add_to(table, projection)
-            held = map(table.extent, range(first, first + len(projection.tensors)))
-            with batch.place.file.holding(held if is_whole else ()):
-                low, high = rows.start - records.start, rows.stop - records.start
-                return _read_rows(table, first, projection, wanted, low, high)
+        def stays_on_this_thread(batch: ScannedBatch) -> bool:
+            is_quick = self.concurrent_reads == 1 and batch.raw_bytes < SMALL_BATCH_BYTES
+            return is_quick or batch.raw_bytes > LARGE_BATCH_BYTES
 
-        batches, ahead = (
-            self._open_catalog().batches_between(start, stop),
-            max(self.threads, self.concurrent_reads),
-        )
-        pieces = map_ahead(read, batches, ahead, lambda b: b.is_large(b.type.project(selection)))
-        return map(self._handed_out, pieces)
+        read, ahead = partial(_read_scanned, fields.node), max(self.threads, self.concurrent_reads)
+        return map(self._handed_out, map_ahead(read, batches, ahead, stays_on_this_thread))
 
     def _handed_out(self, piece: Column) -> Column:
         report_read(self._folder, self._manifest)  # a writer may have started since the scan did
         return piece
 
     def read(self, start: int, stop: int, selection: Selection = None) -> Column:
-        if start < stop:
+        if start < stop:  # within one batch, which is usual, skip the set-up of a scan
             catalog = self._open_catalog()
             fields, table = catalog.fields(selection), catalog.table
-            kind, first, first_record = catalog.batch_of(start, fields)
-            low, high = start - first_record, stop - first_record
-            length = length_of(kind.projection.column, table, first)
-            if high <= length and high - low < length:
+            kind, first, first_record, _ = catalog.batch_of(start, fields)
+            records = table.places[first].records
+            if stop <= records.stop and stop - start < len(records):
+                low, high = start - first_record, stop - first_record
                 return _read_rows(table, first, kind.projection, fields.node, low, high)
         return super().read(start, stop, selection)
 
@@ -162,14 +151,14 @@ class NativeSource(Source, StoredSnapshot):
                 current = catalog, catalog.fields(selection)
             catalog, fields = current
             report_read(self._folder, self._manifest)
-            kind, first, first_record = catalog.batch_of(index, fields)
+            kind, first, first_record, _ = catalog.batch_of(index, fields)
             return kind.fetch(first, index - first_record)
 
         return read_record
 
     def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
         catalog = self._open_catalog()
-        kind, first, first_record = catalog.batch_of(index, catalog.fields(select([path])))
+        kind, first, first_record, _ = catalog.batch_of(index, catalog.fields(select([path])))
         node, column = kind.projection.node, kind.projection.column
         tensor = flat_tensor(catalog.table, first, node, column, index - first_record)
         return tensor or super().open_tensor(index, path)
@@ -209,6 +198,18 @@ class NativeSource(Source, StoredSnapshot):
         }
         stored_bytes = sum(shard.size_bytes for shard in shards)
         return Sizes(len(shards), stored_bytes, fields, is_estimate=num_records < len(self))
+
+
+def _read_scanned(wanted: Node, batch: ScannedBatch) -> Column:
+    table, first, projection, rows, raw_bytes = batch
+    file = table.places[first].file
+    is_whole = len(rows) == len(table.places[first].records) and raw_bytes <= LARGE_BATCH_BYTES
+    # From a store, one request then serves neighbouring tensors.
+    held = (
+        range(first, first + len(projection.tensors)) if is_whole and file.mapping is None else ()
+    )
+    with file.holding(map(table.extent, held)):
+        return _read_rows(table, first, projection, wanted, rows.start, rows.stop)
 
 
 def _read_rows(

@@ -56,7 +56,7 @@ _TASK_BYTES = 8 << 20
 # Decoding this many pages one by one costs less than setting out to decode them together.
 _FEW_PAGES = 3
 # For less, asking the disk in advance costs more than it saves.
-MIN_HINTED_BYTES = 16 << 10
+_MIN_HINTED_BYTES = 8 << 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -286,7 +286,7 @@ class TensorTable:
         """Consecutive pages as they are stored, verified."""
         edges, file, is_unread = self.edges.view, self.places[tensor].file, self.is_unread.view
         start, size = offset + edges[first] - edges[first_page], edges[end] - edges[first]
-        if size >= MIN_HINTED_BYTES and is_unread[end - 1]:
+        if size >= _MIN_HINTED_BYTES and is_unread[end - 1] and not file.is_in_memory(start, size):
             file.will_read([(start, size)])
         data = file.read(start, size)
         if end - first == 1:

@@ -82,7 +82,7 @@ class Walk:
 
     def __iter__(self) -> Iterator[Whole | SnapshotError]:
         def is_large(step: _Found | SnapshotError) -> bool:
-            return isinstance(step, _Found) and step.batch.is_large(step.batch.type.project(None))
+            return isinstance(step, _Found) and step.batch.is_large
 
         ahead = max(self._threads, self._file.concurrent_reads)
         return map_ahead(_audit, self._steps(), ahead, is_large)

@@ -4,7 +4,7 @@ import decimal
 import math
 import re
 import struct
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import ml_dtypes
 import numpy as np
@@ -14,13 +14,15 @@ from xxhash import xxh3_64_intdigest as checksum
 from snapshot._proto.native_pb2 import Node, Schema, ShardHeader, ShardIndex
 from snapshot._proto.snapshot_pb2 import SnapshotMetadataRecord, SnapshotTensorMetadata
 
+FEATURES = {"tensor-snapshot", "decimal", "delta", "planes", "zstd-dictionary", "coded-strings"}
+
 
 def read_metadata(folder):
     data = (folder / "snapshot.metadata").read_bytes()
     assert data[:10] == b"\x81\x7d" + struct.pack("<Q", checksum(data[10:]))
     metadata = SnapshotMetadataRecord.FromString(data)
     assert (metadata.version, metadata.finalized) == (100, True)
-    assert metadata.manifest.required_features == ["tensor-snapshot"]
+    assert {"tensor-snapshot"} <= set(metadata.manifest.required_features) <= FEATURES
     return metadata
 
 
@@ -44,43 +46,112 @@ def read_batches(folder):
         payload, stored, offset = read_frame(data, 0, b"HEAD")
         assert (stored, offset) == (index.header_checksum, index.header_size_bytes)
         header = ShardHeader.FromString(payload)
+        copies = {entry.frame_offset: entry.content for entry in index.dictionaries}
+        dictionaries = {}
         for entry in index.batches:
+            while offset in copies:
+                payload, _, end = read_frame(data, offset, b"DICT")
+                assert payload == copies.pop(offset)
+                dictionaries[checksum(payload)], offset = payload, end
             batch = SnapshotTensorMetadata.FromString(entry.tensor_metadata)
             assert batch.record_offset == offset
             tensors = []
             for tensor in batch.tensor_metadata:
                 framing = data[offset : tensor.pages.offset]
-                codes, offset = read_pages(data, tensor.pages)
+                codes, offset = read_pages(data, tensor, dictionaries)
                 tensors.append((framing, decode(codes, tensor)))
             assert checksum(b"".join(framing for framing, _ in tensors)) == batch.framing_checksum
             payload, _, offset = read_frame(data, offset, b"BTCH")
             assert payload == entry.tensor_metadata
             yield header, batch, tensors
-        assert offset == shard.index_offset
+        assert offset == shard.index_offset and not copies
 
 
-def read_pages(data, pages):
+def read_pages(data, tensor, dictionaries):
+    pages = tensor.pages
     codes, offset = b"", pages.offset
     for size, expected in struct.iter_unpack("<IQ", pages.table):
         page, offset = data[offset : offset + size], offset + size
         assert checksum(page) == expected
-        codes += {"raw": bytes, "zstd": zstandard.decompress}[pages.codec](page)
+        if pages.codec == "filtered-zstd":
+            width = code_size(tensor)
+            count = min(pages.page_size_bytes // width, item_count(tensor) - len(codes) // width)
+            codes += unfilter(page, pages, count, width, dictionaries)
+        else:
+            codes += {"raw": bytes, "zstd": zstandard.decompress}[pages.codec](page)
     assert checksum(data[pages.offset : offset]) == pages.checksum
     return codes, offset
+
+
+def item_count(tensor):
+    return math.prod(dim.size for dim in tensor.tensor_shape.dim)
+
+
+def code_size(tensor):
+    if tensor.pages.encoding == "plain":
+        return tensor.tensor_size_bytes // item_count(tensor)
+    return tensor.pages.code_size_bytes
+
+
+def split(codes, count, width):
+    return [int.from_bytes(codes[i * width : (i + 1) * width], "little") for i in range(count)]
+
+
+def join(numbers, width):
+    return b"".join((number % 256**width).to_bytes(width, "little") for number in numbers)
+
+
+def unfilter(page, pages, count, width, dictionaries):
+    """The `count` codes of one page."""
+    dictionary = None
+    if pages.zstd_dictionary:
+        dictionary = zstandard.ZstdCompressionDict(dictionaries[pages.zstd_dictionary])
+    frame_start = (width - pages.compressed_planes) * count if pages.compressed_planes else 0
+    decompress = zstandard.ZstdDecompressor(dictionary).decompress
+    codes = page[:frame_start] + decompress(page[frame_start:], allow_extra_data=False)
+    assert len(codes) == count * width
+    if pages.compressed_planes:
+        codes = b"".join(codes[i::count] for i in range(count))
+    if stride := pages.delta_stride:
+        assert count % stride == 0
+        numbers = split(codes, count, width)
+        for i in range(stride, count):
+            numbers[i] += numbers[i - stride]
+        codes = join(numbers, width)
+    return codes
 
 
 def decode(codes, tensor):
     pages = tensor.pages
     if pages.encoding == "plain":
         return codes
-    count = math.prod(dim.size for dim in tensor.tensor_shape.dim)
-    size, width = tensor.tensor_size_bytes // count, pages.code_size_bytes
-    numbers = [int.from_bytes(codes[i * width : (i + 1) * width], "little") for i in range(count)]
+    size = tensor.tensor_size_bytes // item_count(tensor)
+    numbers = split(codes, item_count(tensor), pages.code_size_bytes)
     if pages.encoding == "dictionary":
         return b"".join(pages.dictionary[code * size : (code + 1) * size] for code in numbers)
+    if pages.encoding == "decimal":
+        real = {4: np.float32, 8: np.float64}[size]
+        base = real(np.uint64(pages.base).view(np.int64))
+        return ((base + np.array(numbers).astype(real)) / real(10**pages.exponent)).tobytes()
     assert pages.encoding == "linear"
-    items = ((pages.base + pages.step * i + code) % 256**size for i, code in enumerate(numbers))
-    return b"".join(item.to_bytes(size, "little") for item in items)
+    return join((pages.base + pages.step * i + code for i, code in enumerate(numbers)), size)
+
+
+def spell_out_strings(batch, tensors):
+    """Each tensor's shape and content, with offsets and bytes in the place of coded strings."""
+    shapes = ([dim.size for dim in t.tensor_shape.dim] for t in batch.tensor_metadata)
+    stored = enumerate(zip(shapes, (content for _, content in tensors), strict=True))
+    sizes = {coded.tensor: coded.size_bytes for coded in batch.coded_strings}
+    for position, (shape, content) in stored:
+        if position not in sizes:
+            yield shape, content
+            continue
+        (_, (_, offsets)), (_, (_, joined)) = next(stored), next(stored)
+        distinct = [joined[start:stop] for start, stop in pairwise(np.frombuffer(offsets, "<i8"))]
+        strings = [distinct[code] for code in np.frombuffer(content, "<i4")]
+        assert sum(map(len, strings)) == sizes[position]
+        yield [len(strings) + 1], join(accumulate(map(len, strings), initial=0), 8)
+        yield [sizes[position]], b"".join(strings)
 
 
 def tree(nodes):
@@ -108,8 +179,7 @@ class Columns:
     """Consumes a batch's tensors in order. Each method returns one column, as a list of values."""
 
     def __init__(self, batch, tensors):
-        shapes = ([dim.size for dim in t.tensor_shape.dim] for t in batch.tensor_metadata)
-        self.tensors = zip(shapes, (content for _, content in tensors), strict=True)
+        self.tensors = spell_out_strings(batch, tensors)
 
     def tensor(self, dtype):
         shape, content = next(self.tensors)

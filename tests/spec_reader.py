@@ -36,13 +36,18 @@ def read_frame(data, offset, kind):
     return data[offset + 48 : end], stored, end + 8
 
 
+def read_index(folder, shard):
+    """A shard's bytes and its index."""
+    data = (folder / shard.name).read_bytes()
+    payload, stored, end = read_frame(data, shard.index_offset, b"INDX")
+    assert (stored, end, len(data)) == (shard.checksum, shard.size_bytes, shard.size_bytes)
+    return data, ShardIndex.FromString(payload)
+
+
 def read_batches(folder):
     """Each batch as its shard's header, its index, and a framing and a content for each tensor."""
     for shard in read_metadata(folder).manifest.shards:
-        data = (folder / shard.name).read_bytes()
-        payload, stored, end = read_frame(data, shard.index_offset, b"INDX")
-        assert (stored, end, len(data)) == (shard.checksum, shard.size_bytes, shard.size_bytes)
-        index = ShardIndex.FromString(payload)
+        data, index = read_index(folder, shard)
         payload, stored, offset = read_frame(data, 0, b"HEAD")
         assert (stored, offset) == (index.header_checksum, index.header_size_bytes)
         header = ShardHeader.FromString(payload)
@@ -104,7 +109,7 @@ def join(numbers, width):
 def unfilter(page, pages, count, width, dictionaries):
     """The `count` codes of one page."""
     dictionary = None
-    if pages.zstd_dictionary:
+    if pages.HasField("zstd_dictionary"):
         dictionary = zstandard.ZstdCompressionDict(dictionaries[pages.zstd_dictionary])
     frame_start = (width - pages.compressed_planes) * count if pages.compressed_planes else 0
     decompress = zstandard.ZstdDecompressor(dictionary).decompress

@@ -73,7 +73,8 @@ def _struct(table: TensorTable, column: StoredGroup, stored: Struct, wanted: Str
 
 
 def _nullable(table: TensorTable, column: StoredColumn, field: Field) -> Fetch | None:
-    assert isinstance(column, StoredLists)
+    if not isinstance(column, StoredLists):
+        return None  # a nullable uint8 is stored like a string, and so may be coded
     bounds, fetch = _bounds(table, column), _field(table, column.items, field)
     if fetch is None:
         return None

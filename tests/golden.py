@@ -256,7 +256,9 @@ def sized(path):
 
 
 if __name__ == "__main__":
-    for make in dtypes, structures, encodings, evolution, table, empty:
+    from tests.forced import filters  # not at the top, because older releases import this module
+
+    for make in dtypes, structures, encodings, evolution, table, empty, filters:
         path = FOLDER / make.__name__
         if not path.exists():
             lines = [json.dumps(to_json(record)) for record in make(path, np.random.default_rng(0))]

@@ -5,13 +5,17 @@ import json
 import numpy as np
 import pyarrow as pa
 import pytest
+import zstandard
 
 import snapshot
+from snapshot._formats.native.spec.features import BASE_FEATURE
+from snapshot._formats.native.spec.page_codec import PageCodec
 from snapshot._formats.native.spec.record_framing import padding, tensor_framing
 from snapshot._proto.snapshot_pb2 import SnapshotRecord
 from tests import spec_reader
 from tests.generate import record_type
 from tests.golden import FOLDER, to_json
+from tests.patterned import required_features
 
 GOLDEN = sorted(path.with_suffix("") for path in FOLDER.glob("*.jsonl"))
 each_golden = pytest.mark.parametrize("path", GOLDEN, ids=lambda path: path.name)
@@ -37,8 +41,9 @@ def test_the_specification_is_enough_to_read_them(path):
 def test_the_golden_snapshots_use_every_encoding_and_codec():
     batches = [batch for path in GOLDEN for _, batch, _ in spec_reader.read_batches(path)]
     pages = [tensor.pages for batch in batches for tensor in batch.tensor_metadata]
-    assert {page.encoding for page in pages} == {"plain", "linear", "dictionary"}
-    assert {page.codec for page in pages} == {"raw", "zstd"}
+    assert {page.encoding for page in pages} == {"plain", "linear", "dictionary", "decimal"}
+    assert {page.codec for page in pages} == {"raw", "zstd", "filtered-zstd"}
+    assert set().union(*map(required_features, GOLDEN)) == spec_reader.FEATURES - {BASE_FEATURE}
     assert max(len(page.table) for page in pages) > 12
 
 
@@ -78,6 +83,13 @@ def test_the_example_in_the_specification(tmp_path):
     assert padding(32 + len(tensor)) == b"\x7a\x12" + bytes(18)
     assert content == bytes.fromhex("0700 0900")
     assert batch.tensor_metadata[0].pages.offset % 64 == 0
+
+
+def test_the_example_of_filters_in_the_specification():
+    codec = PageCodec(2, is_compressed=True, delta_stride=1, compressed_planes=1)
+    codes = np.uint16([0x0110, 0x0120, 0x0230]).view(np.uint8)
+    page, _ = codec.encode(codes, 3, finds_matches=True)
+    assert (page[:3].hex(), zstandard.decompress(page[3:]).hex()) == ("101010", "010001")
 
 
 @pytest.mark.parametrize("offset", range(64))

@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from snapshot._arrow import tags
 from snapshot._arrow.builders import Member, build_members
+from snapshot._arrow.field_metadata import annotated
 from snapshot._model.columns import Column, rows
 from snapshot._model.columns.check import check_column
 from snapshot._model.types import Node, Struct, Unknown
+from snapshot._model.types.field_attrs import without_attrs
 from snapshot._model.types.mismatch import Key, Mismatch, describe_path
 from snapshot.errors import CorruptError, LimitError
 
@@ -45,9 +47,10 @@ class Exporter:
         self._node = node
         children = top_level(node)
         self._keys = list(children)
-        self._members = list(map(Member, children.values()))
+        self._members = [Member(without_attrs(child)) for child in children.values()]
         fields = map(Member.field, self._members, map(str, children))
-        self.schema = pa.schema(map(tags.tagged, fields, children.values()), _root_metadata(node))
+        tagged = map(tags.tagged, fields, children.values())
+        self.schema = pa.schema(map(annotated, tagged, children.values()), _root_metadata(node))
 
     def batch(self, column: Column) -> pa.RecordBatch:
         try:

@@ -4,16 +4,18 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
 from snapshot._arrow import buffers, origins, tags
 from snapshot._arrow.builders import Member
+from snapshot._arrow.field_metadata import field_attrs_in
 from snapshot._arrow.lists import row_of
 from snapshot._arrow.reading import LIST_TYPES, check_fields, decoded_type, read_members
 from snapshot._model.columns import Column
 from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, with_nullable
+from snapshot._model.types.field_attrs import with_field_attrs
 from snapshot._model.types.join import list_of
 from snapshot._model.types.mismatch import Mismatch
 
@@ -50,6 +52,7 @@ class _Importer:
         self._hint = (
             Struct(self._names, tuple(map(tags.hint_of, schema))) if schema else tags.NO_HINT
         )
+        self._attrs = field_attrs_in(schema)
         self.kind = _root_kind(schema)
         table, _ = self.read([pa.nulls(0, arrow_type) for arrow_type in schema.types], 0)
         self.table = Struct(self._names, tuple(map(_remember, table.children, schema)))
@@ -63,6 +66,8 @@ class _Importer:
         return table, column
 
     def root(self, table: Struct) -> Node:
+        if self._attrs:
+            table = cast(Struct, with_field_attrs(table, self._attrs))
         match self.kind:
             case tags.VALUE_ROOT:
                 return table.children[0]

@@ -15,7 +15,7 @@ class Schema(_message.Message):
     def __init__(self, nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., names_checksum: _Optional[int] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("kind", "name", "nullable", "num_children", "dtype", "shape", "unknown_rank", "ragged_rank", "splits_dtype", "arrow_type", "arrow_dictionaries")
+    __slots__ = ("kind", "name", "nullable", "num_children", "dtype", "shape", "unknown_rank", "ragged_rank", "splits_dtype", "arrow_type", "arrow_dictionaries", "attrs_json")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         UNKNOWN: _ClassVar[Node.Kind]
@@ -43,6 +43,7 @@ class Node(_message.Message):
     SPLITS_DTYPE_FIELD_NUMBER: _ClassVar[int]
     ARROW_TYPE_FIELD_NUMBER: _ClassVar[int]
     ARROW_DICTIONARIES_FIELD_NUMBER: _ClassVar[int]
+    ATTRS_JSON_FIELD_NUMBER: _ClassVar[int]
     kind: Node.Kind
     name: str
     nullable: bool
@@ -54,7 +55,8 @@ class Node(_message.Message):
     splits_dtype: str
     arrow_type: bytes
     arrow_dictionaries: bytes
-    def __init__(self, kind: _Optional[_Union[Node.Kind, str]] = ..., name: _Optional[str] = ..., nullable: bool = ..., num_children: _Optional[int] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., unknown_rank: bool = ..., ragged_rank: _Optional[int] = ..., splits_dtype: _Optional[str] = ..., arrow_type: _Optional[bytes] = ..., arrow_dictionaries: _Optional[bytes] = ...) -> None: ...
+    attrs_json: str
+    def __init__(self, kind: _Optional[_Union[Node.Kind, str]] = ..., name: _Optional[str] = ..., nullable: bool = ..., num_children: _Optional[int] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., unknown_rank: bool = ..., ragged_rank: _Optional[int] = ..., splits_dtype: _Optional[str] = ..., arrow_type: _Optional[bytes] = ..., arrow_dictionaries: _Optional[bytes] = ..., attrs_json: _Optional[str] = ...) -> None: ...
 
 class Manifest(_message.Message):
     __slots__ = ("required_features", "schema", "attrs_json", "shards", "jobs", "lineage", "writer_features")

@@ -49,6 +49,12 @@ def built(path):
     return numbered(0, 9)
 
 
+def labelled(path):
+    schema = {"id": snapshot.Field("int64", attrs={"unit": "row"}), "text": snapshot.Field("text")}
+    snapshot.write(path, numbered(0, 9), compression="none", schema=schema)
+    return numbered(0, 9)
+
+
 def with_an_unknown_feature(path):
     snapshot.write(path, numbered(0, 9))
     forge_metadata(path, lambda record: record.manifest.required_features.append("unknown"))
@@ -77,6 +83,7 @@ FEATURES = {
     "appended": Feature(appended, since="0.1.0"),
     "overwritten": Feature(overwritten, since="0.1.0"),
     "built": Feature(built, since="0.1.0"),
+    "field_attrs": Feature(labelled, since=UNRELEASED),
     "unknown_feature": Feature(with_an_unknown_feature, since=UNRELEASED),
     **{
         f"random_{seed}": Feature(partial(write_random, seed=seed, compression="none"), "0.1.0")

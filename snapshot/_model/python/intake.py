@@ -28,7 +28,8 @@ from snapshot._model.types import (
     with_nullable,
 )
 from snapshot._model.types.dtypes import Array
-from snapshot._model.types.join import join, keep_dtype
+from snapshot._model.types.field_attrs import with_attrs_of
+from snapshot._model.types.join import is_within, join, keep_dtype
 from snapshot._model.types.mismatch import Key, Mismatch, within
 
 Typed: TypeAlias = tuple[Node, Column]
@@ -70,8 +71,10 @@ class Intake:
     def joined(self, node: Node, found: Node) -> Node:
         """`node`, widened for a column of type `found` as far as the bound allows."""
         with self._advising(node, found):
-            bound = self.bound
-            joined = join(node, found) if bound is None else _loosen_nulls(node, found, bound)
+            if self.bound is None:
+                joined = join(node, found)
+            else:
+                joined = with_attrs_of(_loosen_nulls(node, found, self.bound), found)
         if joined is not node:
             check_limits(joined)
         return joined
@@ -132,7 +135,7 @@ def _loosen_nulls(node: Node, found: Node, bound: Node) -> Node:
         return node if is_same else Struct(node.names, children, nullable)
     try:
         widened = join(node, found, keep_dtype)
-        if join(bound, widened) == bound:
+        if is_within(widened, bound):
             return widened
     except Mismatch:
         pass  # converting the column will name the record, if its values really do not fit

@@ -2,11 +2,12 @@
 
 import dataclasses
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, TypeGuard, TypeVar
 
+from snapshot._model.types.attrs import NO_ATTRS, Attrs, as_attrs
 from snapshot._model.types.dtypes import VARIANT_CODE, DType, dtype_of
 from snapshot._model.types.mismatch import Key, Path
 from snapshot._text import quote
@@ -36,6 +37,8 @@ class Field:
     With `ragged_rank` the values are `Ragged` and with `sparse` they are `Sparse`; `shape` is then
     that of the whole tensor.
 
+    `attrs` is JSON that describes the values, such as `{"names": ["cat", "dog"]}` for a label. It
+    is read back as a read-only dict. Two fields that differ on one of its keys do not join.
     """
 
     dtype: str
@@ -45,6 +48,7 @@ class Field:
     splits_dtype: str
     sparse: bool
     origin: ArrowOrigin | None = dataclasses.field(default=None, compare=False, repr=False)
+    attrs: Attrs = NO_ATTRS
 
     def __init__(
         self,
@@ -55,6 +59,7 @@ class Field:
         ragged_rank: int = 0,
         splits_dtype: Any = "int64",
         sparse: bool = False,
+        attrs: Mapping[str, Any] | None = None,
         origin: ArrowOrigin | None = None,
     ) -> None:
         if isinstance(shape, int):
@@ -80,7 +85,11 @@ class Field:
             splits_dtype=splits_name,
             sparse=sparse,
             origin=origin,
+            attrs=as_attrs(attrs),
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, attrs=as_attrs(state.get("attrs")))
 
     @cached_property
     def item(self) -> DType:
@@ -108,6 +117,8 @@ class Field:
     def __repr__(self) -> str:
         defaults = {"nullable": False, "ragged_rank": 0, "splits_dtype": "int64", "sparse": False}
         changed = [f"{k}={vars(self)[k]!r}" for k, v in defaults.items() if vars(self)[k] != v]
+        if self.attrs:
+            changed.append(f"attrs={quote(self.attrs)}")
         return f"Field({', '.join([repr(self.dtype), repr(self.shape), *changed])})"
 
 

@@ -1,6 +1,7 @@
 """The narrowest type that holds the values of two others.
 
-Sizes loosen to "varies" and nodes to nullable. Rank, structure and dtype never change.
+Sizes loosen to "varies" and nodes to nullable. Rank, structure and dtype never change. Attrs
+add up, and must agree where both fields have a key.
 """
 
 import operator
@@ -18,6 +19,8 @@ from snapshot._model.types import (
     describe,
     with_nullable,
 )
+from snapshot._model.types.attrs import join_attrs
+from snapshot._model.types.field_attrs import without_attrs
 from snapshot._model.types.mismatch import Key, Mismatch
 
 # Picks the dtype where two differ.
@@ -57,11 +60,16 @@ def join(left: Node, right: Node, dtype_rule: DTypeRule = refuse_dtype) -> Node:
     return replace(joined, nullable=nullable, origin=origin)
 
 
+def is_within(node: Node, bound: Node) -> bool:
+    """Whether `bound` holds every value of `node`, or a `Mismatch` if the two do not even join."""
+    return without_attrs(join(bound, node)) == without_attrs(bound)
+
+
 def list_of(item: Node, length: int | None = None) -> Field | ListOf:
     """The type of a list: a tensor if it is a rectangular block of numbers."""
     if isinstance(item, Field) and item.item.is_number and not item.nullable:  # noqa: SIM102
         if item.fixed_shape is not None:
-            return Field(item.dtype, (length, *item.fixed_shape))
+            return Field(item.dtype, (length, *item.fixed_shape), attrs=item.attrs)
     return ListOf(item)
 
 
@@ -70,7 +78,7 @@ def item_of(node: Node) -> Node | None:
     if isinstance(node, ListOf):
         return node.item
     if isinstance(node, Field) and node.is_dense and node.shape:
-        return Field(node.dtype, node.shape[1:])
+        return Field(node.dtype, node.shape[1:], attrs=node.attrs)
     return None
 
 
@@ -123,9 +131,11 @@ def _join_fields(left: Field, right: Field, dtype_rule: DTypeRule) -> Field:
         a if a == b else dtype_rule(a, b)
         for a, b in [(left.dtype, right.dtype), (left.splits_dtype, right.splits_dtype)]
     )
-    if (dtype, shape, splits_dtype) == (left.dtype, left.shape, left.splits_dtype):
+    attrs = join_attrs(left.attrs, right.attrs)
+    is_same = (dtype, shape, splits_dtype) == (left.dtype, left.shape, left.splits_dtype)
+    if is_same and attrs is left.attrs:
         return left
-    return replace(left, dtype=dtype, shape=shape, splits_dtype=splits_dtype)
+    return replace(left, dtype=dtype, shape=shape, splits_dtype=splits_dtype, attrs=attrs)
 
 
 def _join_lists(left: Field | ListOf, right: Field | ListOf, rule: DTypeRule) -> Field | ListOf:

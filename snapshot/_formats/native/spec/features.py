@@ -10,9 +10,12 @@ BASE_FEATURE = "tensor-snapshot"
 CODED_STRINGS = "coded-strings"
 DECIMAL = "decimal"
 DELTA = "delta"
+FIELD_ATTRS = "field-attrs"
 PLANES = "planes"
 ZSTD_DICTIONARY = "zstd-dictionary"
-_KNOWN = frozenset([BASE_FEATURE, CODED_STRINGS, DECIMAL, DELTA, PLANES, ZSTD_DICTIONARY])
+_KNOWN = frozenset(
+    [BASE_FEATURE, CODED_STRINGS, DECIMAL, DELTA, FIELD_ATTRS, PLANES, ZSTD_DICTIONARY]
+)
 
 
 def unknown_features(names: Iterable[str]) -> list[str]:

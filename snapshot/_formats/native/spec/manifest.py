@@ -7,10 +7,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME, Metadata
-from snapshot._formats.native.spec.features import BASE_FEATURE, check_features, unknown_features
+from snapshot._formats.native.spec.features import (
+    BASE_FEATURE,
+    FIELD_ATTRS,
+    check_features,
+    unknown_features,
+)
 from snapshot._formats.native.spec.frames import checksum, parse
 from snapshot._formats.native.spec.schemas import decode_schema, encode_schema
 from snapshot._model.types import Node, dtype_codes
+from snapshot._model.types.field_attrs import field_attrs
 from snapshot._proto import native_pb2, snapshot_pb2
 from snapshot._storage import Folder
 from snapshot._text import quote
@@ -51,7 +57,7 @@ class Manifest:
     attrs: dict[str, Any] = field(default_factory=dict)
     jobs: dict[str, int] = field(default_factory=dict)  # each job's key, and its record count
     lineage: Lineage = field(default_factory=Lineage)
-    features: frozenset[str] = frozenset()  # those that a reader needs, besides the base one
+    features: frozenset[str] = frozenset()  # those that a reader needs for the shards
     writer_features: tuple[str, ...] = ()
     # Whether a newer release stored something that writing this manifest again would drop.
     has_unknown_fields: bool = False
@@ -85,8 +91,10 @@ def is_manifest(data: bytes) -> bool:
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
+    # The first release ignores `writer_features`, and would drop the attrs when it appends.
+    features = manifest.features | ({FIELD_ATTRS} if field_attrs(manifest.root) else set())
     contents = native_pb2.Manifest(
-        required_features=[BASE_FEATURE, *sorted(manifest.features)],
+        required_features=[BASE_FEATURE, *sorted(features)],
         writer_features=manifest.writer_features,
         schema=encode_schema(manifest.root),
         attrs_json=json.dumps(manifest.attrs),
@@ -129,7 +137,7 @@ def decode_manifest(data: bytes, path: str) -> Manifest:
         _decode_attrs(contents.attrs_json, path),
         {job.key: job.num_records for job in contents.jobs},
         Lineage(lineage.mode, lineage.parent_run_id, lineage.generation),
-        frozenset(contents.required_features) - {BASE_FEATURE},
+        frozenset(contents.required_features) - {BASE_FEATURE, FIELD_ATTRS},
         tuple(contents.writer_features),
         _has_unknown_fields(record),
     )

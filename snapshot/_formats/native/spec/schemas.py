@@ -1,10 +1,12 @@
 """A record's type as a `Schema` message.
 
-Names are stored once per shard. A batch's own type, its layout, leaves them out and borrows them
-from the shard's header.
+Names and attrs are stored once per shard. A batch's own type, its layout, leaves them out and
+borrows them from the shard's header.
 """
 
+import json
 from collections.abc import Iterator
+from typing import Any
 
 from snapshot._formats.native.spec.frames import checksum
 from snapshot._model.types import (
@@ -20,6 +22,7 @@ from snapshot._model.types import (
     too_deep,
 )
 from snapshot._model.types.dtypes import named_dtype
+from snapshot._model.types.field_attrs import field_attrs, with_field_attrs
 from snapshot._proto import native_pb2 as pb
 from snapshot._text import quote
 from snapshot.errors import CorruptError, LimitError, SnapshotError, UnsupportedError
@@ -47,6 +50,8 @@ def _append(schema: pb.Schema, node: Node, name: str, as_layout: bool) -> None:
         message.kind = pb.Node.SPARSE if node.sparse else pb.Node.DENSE
         message.dtype, message.unknown_rank = node.dtype, node.shape is None
         message.shape.extend(-1 if size is None else size for size in node.shape or ())
+        if node.attrs and not as_layout:
+            message.attrs_json = json.dumps(node.attrs)
         if node.ragged_rank:
             message.kind = pb.Node.RAGGED
             message.ragged_rank, message.splits_dtype = node.ragged_rank, node.splits_dtype
@@ -67,9 +72,9 @@ def decode_schema(schema: pb.Schema, path: str, *, names_from: Node | None = Non
     except SnapshotError as error:
         error.file = path
         raise
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise CorruptError(f"the schema is malformed: {error}", file=path) from error
-    return root
+    return root if names_from is None else with_field_attrs(root, field_attrs(names_from))
 
 
 def _take_node(messages: Iterator[pb.Node], named: Node | None, depth: int) -> tuple[str, Node]:
@@ -131,21 +136,26 @@ def _field(message: pb.Node, origin: ArrowOrigin | None) -> Field:
         ragged_rank=message.ragged_rank if message.kind == pb.Node.RAGGED else 0,
         splits_dtype="int32" if message.splits_dtype == "int32" else "int64",
         sparse=message.kind == pb.Node.SPARSE,
+        attrs=json.loads(message.attrs_json or "{}"),
         origin=origin,
     )
 
 
-def dict_names(node: Node) -> list[tuple[str, ...]]:
-    """The names in a type. A shard can hold a batch only if its header has the same ones."""
+def dict_names(node: Node) -> list[tuple[Any, ...]]:
+    """A type's names and attrs. A shard can hold a batch only if its header has the same ones."""
+    return [*_names(node), *field_attrs(node).items()]
+
+
+def _names(node: Node) -> list[tuple[str, ...]]:
     if isinstance(node, ListOf):
-        return dict_names(node.item)
+        return _names(node.item)
     if not isinstance(node, Struct):
         return []
     own = [] if node.names is None else [node.names]
-    return own + [names for child in node.children for names in dict_names(child)]
+    return own + [names for child in node.children for names in _names(child)]
 
 
 def _names_checksum(root: Node) -> int:
     """Keeps recovery from reading a batch under names that are not its own."""
-    names = (name.encode() for names in dict_names(root) for name in names)
+    names = (name.encode() for names in _names(root) for name in names)
     return checksum(b"".join(name + b"\xff" for name in names))

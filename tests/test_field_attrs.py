@@ -1,0 +1,191 @@
+"""A field's attrs follow it wherever its values go."""
+
+import copy
+import dataclasses
+import json
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import snapshot
+from snapshot import Field, Schema
+from snapshot.errors import SchemaError
+
+NAMES = {"names": ["cat", "dög"]}
+LABEL = Field("int64", attrs=NAMES)
+SWAPPED = Field("int64", attrs={"names": ["dög", "cat"]})
+RECORDS = [{"id": n, "label": n % 2} for n in range(6)]
+DISAGREE = r"field 'label'.*attrs\['names'\] disagree: expected 'cat' at position 0, got 'dög'"
+
+
+def schema_with(label):
+    return {"id": Field("int64"), "label": label}
+
+
+def written(path, label=LABEL, **options):
+    snapshot.write(path, RECORDS, schema=schema_with(label), **options)
+    return snapshot.open(path)
+
+
+def attrs_at(path):
+    return snapshot.open(path).schema["label"].attrs
+
+
+def test_a_field_with_attrs_is_a_value():
+    given = {"names": ["cat", "dög"], "mean": np.float32(0.5), "fill": float("nan")}
+    field = Field("int64", attrs=given)
+    same = Field("int64", attrs=dict(reversed(given.items())))
+    given["names"].append("bird")
+    assert field.attrs["names"] == ["cat", "dög"] and type(field.attrs["mean"]) is float
+    assert len({field, same, pickle.loads(pickle.dumps(field)), copy.deepcopy(field)}) == 1
+    assert LABEL != SWAPPED and Field("int64") != LABEL
+    assert Field("int64", attrs={}) == Field("int64") and Field("int64").attrs == {}
+    assert repr(LABEL) == "Field('int64', (), attrs={'names': ['cat', 'dög']})"
+    assert json.loads(json.dumps(dataclasses.asdict(LABEL)))["attrs"] == NAMES
+
+
+def test_attrs_are_read_only_and_their_copies_are_not():
+    for field in LABEL, pickle.loads(pickle.dumps(LABEL)):
+        with pytest.raises(TypeError, match="cannot be changed"):
+            field.attrs["unit"] = "m"
+        with pytest.raises(TypeError, match="cannot be changed"):
+            field.attrs["names"].append("bird")
+    own = copy.deepcopy(LABEL.attrs)
+    own["names"].append("bird")
+    assert own == {"names": ["cat", "dög", "bird"]} and LABEL.attrs == NAMES
+
+
+@pytest.mark.parametrize("attrs", [["cat"], {1: "cat"}, {"names": {"cat"}}, {"names": [b"cat"]}])
+def test_attrs_that_json_cannot_hold_are_refused(attrs):
+    with pytest.raises(TypeError, match="attrs"):
+        Field("int64", attrs=attrs)
+
+
+def test_a_pickle_from_before_attrs_loads():
+    old = Field("int64")
+    del vars(old)["attrs"]
+    loaded = pickle.loads(pickle.dumps(old))
+    assert {loaded} == {Field("int64")} and loaded.attrs == {}
+
+
+SHAPES = {
+    "scalar": (LABEL, 1),
+    "nullable": (Field("int64", nullable=True, attrs=NAMES), None),
+    "vector": (Field("int64", (None,), attrs=NAMES), [0, 1]),
+    "matrix": (Field("uint8", (1, 2), attrs=NAMES), [[0, 1]]),
+    "list": ([LABEL], [0, 1]),
+    "texts": ([Field("text", attrs=NAMES)], ["a"]),
+    "nested": ({"boxes": [{"kind": LABEL}]}, {"boxes": [{"kind": 1}]}),
+    "tuple": ((Field("bool", attrs=NAMES), SWAPPED), (True, 1)),
+    "complex": (Field("complex64", attrs=NAMES), 1j),
+    "time": (Field("datetime64[s]", attrs=NAMES), np.datetime64(5, "s")),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("is_whole_record", [False, True])
+def test_attrs_survive_every_form(tmp_path, name, is_whole_record):
+    structure, record = SHAPES[name]
+    if not is_whole_record:
+        structure, record = {"x": structure}, {"x": record}
+    snapshot.write(tmp_path / "a", [record] * 3, schema=structure)
+    snap = snapshot.open(tmp_path / "a")
+    snapshot.write(tmp_path / "copy", snap)
+    snapshot.write(tmp_path / "table", pa.table(snap))
+    for suffix in "parquet", "arrow":
+        snapshot.convert(tmp_path / "a", tmp_path / f"a.{suffix}")
+        snapshot.convert(tmp_path / f"a.{suffix}", tmp_path / suffix)
+    snapshot.write(tmp_path / "a", [record], mode="append", schema=structure)
+    for folder in "a", "copy", "table", "parquet", "arrow":
+        assert snapshot.open(tmp_path / folder).schema == Schema(structure), folder
+
+
+@pytest.mark.parametrize("form", [dict, pa.table])
+def test_columns_take_the_attrs_of_the_schema(tmp_path, form):
+    schema = {"label": LABEL, "tags": [LABEL], "ids": Field("int32", (None,), attrs=NAMES)}
+    columns = {"label": np.array([0, 1], np.int8), "tags": [[0], []], "ids": [[1], [0, 1]]}
+    snapshot.write(tmp_path, form(columns), schema=schema)
+    assert snapshot.open(tmp_path).schema == Schema(schema)
+
+
+def test_a_schema_without_attrs_keeps_those_of_the_source(tmp_path):
+    snapshot.write(tmp_path / "b", written(tmp_path / "a"), schema=schema_with(Field("int8")))
+    assert snapshot.open(tmp_path / "b").schema["label"] == Field("int8", attrs=NAMES)
+
+
+@pytest.mark.parametrize("schema", [None, schema_with(Field("int64"))])
+def test_appending_plain_records_keeps_the_names(tmp_path, schema):
+    written(tmp_path)
+    snapshot.write(tmp_path, RECORDS, mode="append", schema=schema)
+    assert attrs_at(tmp_path) == NAMES and list(snapshot.open(tmp_path)) == RECORDS * 2
+
+
+def test_an_append_adds_its_keys(tmp_path):
+    written(tmp_path, Field("int64"))
+    written(tmp_path, mode="append")
+    snap = written(tmp_path, Field("int64", attrs={"source": "web"}), mode="append")
+    assert snap.schema["label"].attrs == NAMES | {"source": "web"}
+    assert list(snap) == RECORDS * 3 and snap.take([17, 0, 7])["label"].tolist() == [1, 0, 1]
+    assert snapshot.validate(tmp_path).ok
+
+
+def test_fields_that_disagree_do_not_join(tmp_path):
+    first, other = written(tmp_path / "a"), written(tmp_path / "b", SWAPPED)
+    attempts = [
+        lambda: snapshot.concat([first, other]),
+        lambda: written(tmp_path / "a", SWAPPED, mode="append"),
+        lambda: snapshot.write(tmp_path / "a", other, mode="append"),
+        lambda: snapshot.write(tmp_path / "c", [pa.table(first), pa.table(other)]),
+        lambda: snapshot.write(tmp_path / "d", other, schema=first.schema),
+    ]
+    for attempt in attempts:
+        with pytest.raises(SchemaError, match=DISAGREE):
+            attempt()
+    assert list(snapshot.open(tmp_path / "a")) == RECORDS
+
+
+def test_views_keep_attrs(tmp_path):
+    snap, plain = written(tmp_path / "a"), written(tmp_path / "b", Field("int64"))
+    views = [
+        snap.select("label"),
+        snap.drop("id"),
+        snap.cast({"label": "uint8"}),
+        snap.subset([3, 1]).shuffle(),
+        snapshot.concat([plain, snap]),
+        snap.map(lambda record: record | {"id": 0}),
+        snap.map(lambda columns: columns | {"id": -columns["id"]}, batched=True),
+        plain.map(lambda record: record, schema=schema_with(LABEL)),
+        pickle.loads(pickle.dumps(snap)),
+    ]
+    for view in views:
+        assert view.schema["label"].attrs == NAMES
+        assert {int(record["label"]) for record in view} <= {0, 1}
+    assert not snap.map(lambda record: {"label": 1 - record["label"]}).schema["label"].attrs
+
+
+def test_attrs_follow_a_renamed_arrow_column_and_bad_ones_are_passed_over(tmp_path):
+    table = pa.table(written(tmp_path / "a"))
+    label, bad = table.field("label"), pa.field("id", pa.int64(), metadata={"snapshot.attrs": "[1"})
+    table = pa.table(table.columns, schema=pa.schema([bad, label.with_name("kind")]))
+    pq.write_table(table, tmp_path / "t.parquet")
+    snapshot.convert(tmp_path / "t.parquet", tmp_path / "b")
+    assert snapshot.open(tmp_path / "b").schema == Schema({"id": Field("int64"), "kind": LABEL})
+
+
+def test_many_names_are_not_repeated_in_each_batch(tmp_path):
+    label = Field("int64", attrs={"names": [f"class {n}" for n in range(20_000)]})
+    assert len(repr(label)) < 200
+    snapshot.write(tmp_path, {"label": np.arange(400)}, schema={"label": label}, max_batch_bytes=64)
+    (shard,) = tmp_path.glob("*/*.shard")
+    assert shard.read_bytes().count(b"class 19999") == 1
+    assert snapshot.open(tmp_path).schema["label"] == label
+
+
+def test_only_a_snapshot_with_attrs_names_the_feature(tmp_path):
+    written(tmp_path)
+    assert b"field-attrs" in (tmp_path / "snapshot.metadata").read_bytes()
+    written(tmp_path, Field("int64"), mode="overwrite")
+    assert b"field-attrs" not in (tmp_path / "snapshot.metadata").read_bytes()

@@ -10,9 +10,8 @@ from snapshot.errors import SnapshotError
 if TYPE_CHECKING:
     from snapshot._api.read.snapshot import Snapshot, concat, open
     from snapshot._api.read.tensor import LazyTensor
-    from snapshot._api.write.job_writer import write
     from snapshot._api.write.writer import Writer
-    from snapshot._convert import convert
+    from snapshot._convert.job import convert
     from snapshot._formats.base import Metadata
     from snapshot._formats.report import Problem, Report
     from snapshot._jobs.build import DispatcherConfig, WorkerConfig, build
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from snapshot._jobs.parts import Part, commit, write_part
     from snapshot._jobs.recover import Recovery, recover
     from snapshot._jobs.validate import validate
+    from snapshot._jobs.write import write
     from snapshot._model.python.composites import Ragged, Sparse
     from snapshot._model.types import Field
     from snapshot._model.types.schema import Schema
@@ -82,12 +82,12 @@ _LAZY = {
     "cache": "snapshot._jobs.cache",
     "commit": "snapshot._jobs.parts",
     "concat": "snapshot._api.read.snapshot",
-    "convert": "snapshot._convert",
+    "convert": "snapshot._convert.job",
     "gc": "snapshot._jobs.gc",
     "open": "snapshot._api.read.snapshot",
     "recover": "snapshot._jobs.recover",
     "validate": "snapshot._jobs.validate",
-    "write": "snapshot._api.write.job_writer",
+    "write": "snapshot._jobs.write",
     "write_part": "snapshot._jobs.parts",
 }
 

@@ -35,6 +35,9 @@ def _delimiter(context: click.Context, option: click.Parameter, text: str | None
     type=click.Choice(["snapshot", "tensorflow", "parquet", "arrow", "jsonl"]),
     help="The target's format. By default its extension decides, or it is a snapshot.",
 )
+@click.option(
+    "--source-format", metavar="KIND", help="The source's kind, such as csv, if it cannot be told."
+)
 @columns_option
 @click.option("--compression", metavar="CODEC", help="Such as zstd, snappy, gzip, lz4 or none.")
 @click.option(

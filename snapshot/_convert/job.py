@@ -7,9 +7,11 @@ from typing import Any, Unpack
 from snapshot._api.options import JobOptions, TensorFlowOptions, plain_attrs
 from snapshot._api.read.snapshot import Snapshot
 from snapshot._api.schemas import schema_bounds
-from snapshot._convert.discovery.kinds import Kind, kind_by_name, names_other_format
+from snapshot._convert.discovery.kinds import kind_by_name, names_other_format
 from snapshot._convert.flows import as_flow, conformed
-from snapshot._convert.sources import CSV_OPTIONS, SNAPSHOT_OPTIONS, Request, open_source
+from snapshot._convert.formats.base import Request
+from snapshot._convert.formats.registry import SOURCE_OPTIONS, source_format_named
+from snapshot._convert.sources import SNAPSHOT_OPTIONS, open_source
 from snapshot._convert.writers import FILE_FORMATS, FORMATS
 from snapshot._convert.writers.file import FileTarget
 from snapshot._convert.writers.snapshot import inherited_options, write_snapshot
@@ -22,7 +24,6 @@ from snapshot._text import quote
 from snapshot._threads import resolve_threads
 from snapshot.errors import LimitError, SchemaError
 
-_FORMAT_OF_KIND = {None: NATIVE, Kind.PARQUET: "parquet", Kind.ARROW: "arrow", Kind.JSON: "jsonl"}
 _FORMATS_WITH_ATTRS = (NATIVE, "parquet", "arrow")
 _FILE_OPTIONS = ("mode", "compression")
 _STANDARD_OUTPUT = "-"
@@ -48,6 +49,7 @@ def convert(
     target: Location,
     *,
     format: str | None = None,
+    source_format: str | None = None,
     columns: Sequence[Key | Path] | None = None,
     filesystem: Any = None,
     threads: int | None = None,
@@ -64,6 +66,7 @@ def convert(
         target: The path or URL to write.
         format: "snapshot", "tensorflow", "parquet", "arrow" or "jsonl". By default the target's
             extension decides, and without a known one it is "snapshot".
+        source_format: The source's kind, such as "csv", where it cannot be told.
         columns: The fields to keep, each named by a key or a path tuple.
         filesystem: The `pyarrow.fs` file system that both paths are in.
         threads: How many threads to use. By default one for each core, up to 8.
@@ -78,12 +81,13 @@ def convert(
     if progress is not None and not callable(progress):
         raise TypeError(f"progress is a function of two numbers, not {quote(progress)}")
     format = _target_format(format, place)
+    named = None if source_format is None else source_format_named(source_format)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     schema = given.pop("schema", None)
     bounds = schema_bounds(schema)
     has_attrs = format in _FORMATS_WITH_ATTRS
     attrs = plain_attrs(given.pop("attrs")) if has_attrs and "attrs" in given else None
-    reading = _take(given, (*SNAPSHOT_OPTIONS, *CSV_OPTIONS))
+    reading = _take(given, (*SNAPSHOT_OPTIONS, *SOURCE_OPTIONS))
     writing = _take(
         given, _FILE_OPTIONS if format in FILE_FORMATS else JobOptions.__optional_keys__
     )
@@ -100,7 +104,7 @@ def convert(
         wants_attrs=has_attrs and attrs is None,
     )
     try:
-        with open_source(origin, place, request) as opened:
+        with open_source(origin, place, named, request) as opened:
             if opened.has_used_schema:
                 schema = root = None
             if format in FILE_FORMATS:
@@ -156,7 +160,7 @@ def _target_format(format: str | None, place: Folder) -> str:
     name = place.split()[1]
     kind = kind_by_name(name)
     if (
-        kind not in _FORMAT_OF_KIND
+        (kind and kind.name not in FILE_FORMATS)
         or name == _STANDARD_OUTPUT
         or names_other_format(name)
         or name.lower().endswith(".json")
@@ -165,7 +169,7 @@ def _target_format(format: str | None, place: Folder) -> str:
             f"cannot write a file like {quote(name)}; use .parquet, .arrow or .jsonl, no extension "
             "for a snapshot, or name the format with format= (--format)"
         )
-    return _FORMAT_OF_KIND[kind]
+    return kind.name if kind else NATIVE
 
 
 def _paths(columns: Sequence[Key | Path] | None) -> list[Path] | None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import snapshot
-from snapshot._convert.readers import arrays, npy
+from snapshot._convert.formats import npy, numpy_files
 from snapshot.errors import CorruptError, SchemaError, UnsupportedError
 from tests.support import assert_same
 
@@ -11,7 +11,7 @@ CUBE = np.arange(50 * 3 * 4, dtype="i4").reshape(50, 3, 4)
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(arrays, "BATCH_BYTES", 200)
+    monkeypatch.setattr(numpy_files, "BATCH_BYTES", 200)
     monkeypatch.setattr(npy, "_WINDOW_BYTES", 1000)
 
 

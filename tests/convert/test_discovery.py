@@ -154,7 +154,7 @@ def test_json_beside_json_lines_may_be_a_sidecar():
         ("a.feather", b"FEA1" + bytes(20) + b"FEA1", "Feather 1"),
         ("a.h5", b"\x89HDF\r\n\x1a\n", "HDF5"),
         ("a.npz", b"PK\x05\x06" + bytes(18), "no arrays"),
-        ("a.xlsx", b"PK\x03\x04", "JSON Lines, CSV$"),
+        ("a.xlsx", b"PK\x03\x04", "source_format=.* one of .*parquet, arrow[a-z0-9, ]*$"),
     ],
 )
 def test_an_intact_file_of_another_format_is_not_called_corrupt(name, content, message):

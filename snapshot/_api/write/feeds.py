@@ -1,6 +1,7 @@
 """Telling what kind of data a caller has handed over, and reading the tabular kinds as columns."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -15,8 +16,18 @@ from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch
 
 
+@dataclass(frozen=True)
+class Feed:
+    """Records that a source format has already turned into columns."""
+
+    batches: Iterator[Typed]
+    attrs: dict[str, Any] | None
+
+
 def check_records(records: Any) -> None:
     """Refuse what `write` would misread."""
+    if isinstance(records, Feed):
+        return
     is_iterable = isinstance(records, Iterable) or hasattr(records, "__getitem__")
     if isinstance(records, str | bytes) or not (is_iterable or is_tabular(records)):
         raise TypeError(f"expected records, columns or a table, not {type(records).__name__}")
@@ -46,7 +57,7 @@ def _iterates_over_names(data: Any) -> bool:
 
 def attrs_of(data: Any) -> dict[str, Any] | None:
     """The attrs that come with the data. None unless it is a snapshot, or a table with some."""
-    if isinstance(data, Snapshot):
+    if isinstance(data, Snapshot | Feed):
         return data.attrs
     if not is_tabular(data):
         return None

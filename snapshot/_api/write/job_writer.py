@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 import numpy as np
 
-from snapshot._api.options import WriterOptions
 from snapshot._api.read.batching import hand_over
 from snapshot._api.read.snapshot import Snapshot, source_of
 from snapshot._api.schemas import schema_bounds
@@ -18,7 +17,6 @@ from snapshot._model.columns import Column, rows
 from snapshot._model.python.tabular import is_table, is_tabular
 from snapshot._model.types import Node
 from snapshot._model.types.mismatch import schema_errors
-from snapshot._storage import Location
 
 
 class JobWriter(Writer):
@@ -80,6 +78,8 @@ class JobWriter(Writer):
         with schema_errors(0):
             if isinstance(records, Snapshot):
                 self.write_columns(source_of(records).typed_pieces(), stays=True)
+            elif isinstance(records, feeds.Feed):
+                self.write_columns(records.batches, stays=True)
             elif is_tabular(records):
                 self.write_columns(feeds.arrow_columns(records), stays=feeds.is_in_memory(records))
             elif isinstance(records, Mapping | np.ndarray):
@@ -107,16 +107,3 @@ class JobWriter(Writer):
         if left_over:
             found = self.num_resumed - left_over
             raise ValueError(f"the job had written {self.num_resumed} records, but now has {found}")
-
-
-def write(path: Location, records: Any, **options: Unpack[WriterOptions]) -> int:
-    """Write a whole snapshot, and return the number of records that the job has written.
-
-    `records` is an iterable of records, a dict of columns, another snapshot, any Arrow table or
-    stream, or an iterable of tables. The options are those of `Writer`. With `resume=`,
-    resumed records are skipped.
-    """
-    feeds.check_records(records)
-    with JobWriter(path, **options) as writer:
-        writer.write_all(records)
-    return writer.num_records

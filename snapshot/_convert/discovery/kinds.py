@@ -1,38 +1,13 @@
 """Telling a file's format from its name and its first bytes."""
 
 import re
-from enum import Enum
 
 from snapshot._convert.files import InputFile
-from snapshot._formats.tensorflow import is_tfrecord
+from snapshot._convert.formats.base import SourceFormat
+from snapshot._convert.formats.registry import SOURCE_FORMATS
 from snapshot.errors import UnsupportedError
 
-
-class Kind(Enum):
-    PARQUET = "Parquet"
-    ARROW = "Arrow IPC"
-    TFRECORD = "TFRecord"
-    NPY = ".npy"
-    NPZ = ".npz"
-    JSON = "JSON Lines"
-    CSV = "CSV"
-
-
 _HEAD_BYTES = 256
-_MAGIC = {
-    Kind.PARQUET: (b"PAR1\x15", b"PARE"),
-    Kind.ARROW: (b"ARROW1\0\0", b"\xff\xff\xff\xff"),
-    Kind.NPY: (b"\x93NUMPY",),
-}
-_SUFFIXES = {
-    Kind.PARQUET: r"parquet|parq|pq",
-    Kind.ARROW: r"arrows?|feather|ipc",
-    Kind.TFRECORD: r"tfrec(ords?)?([-_.]\d.*)?(\.(gz|gzip|zlib|zz|z))?",
-    Kind.NPY: r"npy",
-    Kind.NPZ: r"npz",
-    Kind.JSON: r"(jsonl?|ndjson|jsonlines)(\.(gz|zst|bz2))?",
-    Kind.CSV: r"(csv|tsv|tab|psv)(\.(gz|zst|bz2))?",
-}
 # Intact files that a reader would call damaged, if their name led it to them.
 _FOREIGN_MAGIC = {
     b"version https://git-lfs.github.com/spec/": "a Git LFS pointer, not the data it stands for",
@@ -53,42 +28,47 @@ _OTHER_FORMAT = re.compile(
 )
 
 
-def kind_by_name(name: str) -> Kind | None:
-    matching = (k for k, suffix in _SUFFIXES.items() if re.search(rf"\.({suffix})$", name.lower()))
-    return next(matching, None)
+def kind_by_name(name: str) -> SourceFormat | None:
+    for kind in SOURCE_FORMATS.values():
+        if kind.suffixes and re.search(rf"\.({kind.suffixes})$", name.lower()):
+            return kind
+    return None
 
 
 def names_other_format(name: str) -> bool:
-    """Whether the extension is a well-known one that is of no `Kind`."""
+    """Whether the extension is a well-known one that is of no source format."""
     return kind_by_name(name) is None and bool(_OTHER_FORMAT.fullmatch(name))
 
 
-def kind_of(file: InputFile) -> Kind | None:
-    head = file.head(_HEAD_BYTES)
-    by_content = next((kind for kind, magic in _MAGIC.items() if head.startswith(magic)), None)
+def kind_of(file: InputFile) -> SourceFormat | None:
+    kinds, head = SOURCE_FORMATS.values(), file.head(_HEAD_BYTES)
+    by_content = next((kind for kind in kinds if head.startswith(kind.magic)), None)
     by_name = kind_by_name(file.name)
-    if by_name:
-        _refuse_foreign(file, head)
-    if by_name is Kind.PARQUET and head.startswith(_ENCRYPTED_PARQUET):
+    if by_name is None:
+        return by_content or next((kind for kind in kinds if head and kind.recognises(file)), None)
+    _refuse_foreign(file, head)
+    if by_name.name == "parquet" and head.startswith(_ENCRYPTED_PARQUET):
         raise UnsupportedError("it is encrypted Parquet, which is not supported", file=file.path)
-    if by_name is Kind.TFRECORD or not (by_content or by_name):
-        return by_name or (Kind.TFRECORD if head and is_tfrecord(file.folder, file.name) else None)
-    return by_content or by_name
+    # A TFRecord file starts with a length, which may look like anything.
+    return by_name if by_name.name == "tfrecord" else by_content or by_name
 
 
-def settle_kind(file: InputFile, *, delimited: bool) -> Kind:
+def settle_kind(file: InputFile, *, delimited: bool) -> SourceFormat:
     """The kind of a file that must be read. `delimited` takes one of no known kind for CSV."""
     if kind := kind_of(file):
         return kind
     head = file.head(_HEAD_BYTES)
     _refuse_foreign(file, head)
     if delimited:
-        return Kind.CSV
+        return SOURCE_FORMATS["csv"]
     if re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', head):
-        return Kind.JSON
+        return SOURCE_FORMATS["jsonl"]
     if re.search(r"\.txt(\.\w+)?$", file.name.lower()):
-        return Kind.CSV
-    reason = f"it is not a snapshot or one of {', '.join(kind.value for kind in Kind)}"
+        return SOURCE_FORMATS["csv"]
+    reason = (
+        "it is not a snapshot, nor of a kind that is known by its name or its first bytes; "
+        f"source_format= (--source-format) names one of {', '.join(SOURCE_FORMATS)}"
+    )
     if not names_other_format(file.name) or file.name.endswith((".gz", ".zst", ".bz2")):
         reason += "; if it is delimited text, pass delimiter= (--delimiter)"
     raise UnsupportedError(reason, file=file.path)

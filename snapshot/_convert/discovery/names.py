@@ -43,7 +43,7 @@ def rival_series(files: list[InputFile]) -> tuple[str, str] | None:
     return None
 
 
-def splits(files: list[InputFile], *, by_folder: bool) -> dict[str, list[InputFile]]:
+def splits(files: list[InputFile], *, by_folder: bool = False) -> dict[str, list[InputFile]]:
     """The files of each split that has a name. `by_folder` says that each top folder is one."""
     found = defaultdict(list)
     for file in files:

@@ -8,7 +8,7 @@ from snapshot._api.options import WriterOptions
 from snapshot._api.read.snapshot import Snapshot
 from snapshot._api.write.job_writer import JobWriter
 from snapshot._convert.flows import as_flow
-from snapshot._convert.sources import Contents
+from snapshot._convert.formats.base import Contents
 from snapshot._model.columns import layout
 from snapshot._storage import Folder
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from snapshot._convert.files import BATCH_BYTES, InputFile, Meter
 from snapshot._convert.flows import Batch, Flow
-from snapshot._convert.readers.npy import StoredArray
+from snapshot._convert.formats.base import Contents, Request, Source, SourceFormat
+from snapshot._convert.formats.npy import StoredArray
 from snapshot._convert.tables import pick_columns
 from snapshot._model.columns import Column, Group, group
 from snapshot._model.python.intake import Intake
@@ -22,6 +23,26 @@ from snapshot._text import quote
 from snapshot.errors import SchemaError
 
 _MAX_BATCH_ROWS = 1 << 16
+
+
+class _NumpyFormat(SourceFormat):
+    rank = 0
+
+    def read(self, source: Source, request: Request) -> Contents:
+        return Contents(read_arrays(source.files, request.names, request.progress))
+
+
+class Npy(_NumpyFormat):
+    name = "npy"
+    title = ".npy"
+    suffixes = "npy"
+    magic = (b"\x93NUMPY",)
+
+
+class Npz(_NumpyFormat):
+    name = "npz"
+    title = ".npz"
+    suffixes = "npz"
 
 
 def read_arrays(files: list[InputFile], columns: Sequence[str] | None, progress: Progress) -> Flow:

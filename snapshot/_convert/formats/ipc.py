@@ -7,13 +7,25 @@ from typing import Any
 import pyarrow as pa
 
 from snapshot._convert.files import InputFile, Meter
-from snapshot._convert.readers.pandas_index import (
+from snapshot._convert.formats.base import Contents, Request, Source, SourceFormat
+from snapshot._convert.formats.pandas_index import (
     batches_with_index,
     find_indexes,
     schemas_with_indexes,
 )
 from snapshot._convert.tables import Table, attrs_of_each, common_schema, fit, in_pieces
 from snapshot._progress import Progress, ignore_progress
+
+
+class ArrowIpc(SourceFormat):
+    name = "arrow"
+    title = "Arrow IPC"
+    suffixes = r"arrows?|feather|ipc"
+    magic = (b"ARROW1\0\0", b"\xff\xff\xff\xff")
+    rank = 0
+
+    def read(self, source: Source, request: Request) -> Contents:
+        return Contents.of_table(read_ipc(source.files, request.names, request.progress), request)
 
 
 def read_ipc(files: list[InputFile], columns: Sequence[str] | None, progress: Progress) -> Table:

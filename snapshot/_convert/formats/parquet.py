@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from snapshot._convert.files import BATCH_BYTES, InputFile
-from snapshot._convert.readers.int96 import exact_unit, int96_columns
-from snapshot._convert.readers.pandas_index import (
+from snapshot._convert.formats.base import Contents, Request, Source, SourceFormat
+from snapshot._convert.formats.int96 import exact_unit, int96_columns
+from snapshot._convert.formats.pandas_index import (
     batches_with_index,
     find_indexes,
     schemas_with_indexes,
@@ -25,6 +26,18 @@ _MAX_BATCH_ROWS = 1 << 16
 _TRIAL_ROWS = 8
 _BUFFER_BYTES = 128 << 10  # for each column
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Parquet(SourceFormat):
+    name = "parquet"
+    title = "Parquet"
+    suffixes = r"parquet|parq|pq"
+    magic = (b"PAR1\x15", b"PARE")
+    rank = 0
+
+    def read(self, source: Source, request: Request) -> Contents:
+        table = read_parquet(source.files, request.names, request.threads, request.progress)
+        return Contents.of_table(table, request)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,179 @@
+"""From a path, a pattern or a list to a format and its files."""
+
+import json
+import re
+
+from snapshot._convert.discovery import names
+from snapshot._convert.discovery.kinds import kind_of, settle_kind
+from snapshot._convert.discovery.layouts import missing_shard_error
+from snapshot._convert.discovery.search import Search, listed_files
+from snapshot._convert.files import InputFile, warn
+from snapshot._convert.formats.base import SourceFormat
+from snapshot._convert.formats.registry import SOURCE_FORMATS
+from snapshot._storage import Folder
+from snapshot._text import quote, shorten
+from snapshot.errors import NotFoundError, UnsupportedError
+
+# Hugging Face saves it beside a folder for each split.
+_DATASET_DICT = "dataset_dict.json"
+# What people, TFDS and Hugging Face keep beside their data.
+_NOTE = re.compile(
+    r"(readme|licen[cs]e)(\.txt)?|.*\.(md|rst|crc|md5|sha256|labels\.txt|image\.json)"
+    r"|(dataset_infos?|dataset_dict|features|state)\.json",
+    re.IGNORECASE,
+)
+# One JSON object under such a name most likely describes the data too, but could be a record.
+_SIDECAR = re.compile(
+    r"(.*[-_.])?(meta|metadata|manifest|schema|config)\.json"
+    r"|(index|info|stats|statistics|datapackage|croissant|trainer_state)\.json",
+    re.IGNORECASE,
+)
+_MAX_SIDECAR_BYTES = 16 << 20
+
+
+def find_files(
+    source: Folder | list[Folder], target: Folder, *, named: SourceFormat | None, delimited: bool
+) -> tuple[SourceFormat, list[InputFile]]:
+    """`delimited` says that the caller takes a file of no known kind for CSV."""
+    if isinstance(source, list):
+        files = listed_files(source)
+        kind = named or _only_kind(files, delimited)
+    elif (entry := source.stat()) and not entry.is_folder:
+        files = [InputFile(*source.split(), entry.size)]
+        kind = named or _only_kind(files, delimited)
+    elif entry and (laid_out := _laid_out(source, named)):
+        return laid_out
+    else:
+        kind, files = _search(source, target, named, is_folder=bool(entry), delimited=delimited)
+    if kind.name != "parquet":
+        _warn_of_partitions(files)
+    return kind, files
+
+
+def _laid_out(
+    folder: Folder, named: SourceFormat | None
+) -> tuple[SourceFormat, list[InputFile]] | None:
+    entries = folder.entries()
+    for kind in [named] if named else SOURCE_FORMATS.values():
+        if files := kind.files_in(folder, entries):
+            return kind, files
+    return None
+
+
+def _only_kind(files: list[InputFile], delimited: bool) -> SourceFormat:
+    kind = settle_kind(files[0], delimited=delimited)
+    for file in files[1:]:
+        if (other := settle_kind(file, delimited=delimited)) is not kind:
+            reason = f"it is {other.title}, but the files before it are {kind.title}"
+            raise UnsupportedError(reason, file=file.path)
+    return kind
+
+
+def _search(
+    source: Folder, target: Folder, named: SourceFormat | None, *, is_folder: bool, delimited: bool
+) -> tuple[SourceFormat, list[InputFile]]:
+    search = Search(left_out=target)
+    files = search.in_folder(source) if is_folder else search.matching(source)
+    if not files:
+        reason = "the folder holds no files" if is_folder else "there is no such file or folder"
+        raise NotFoundError(reason, file=source.path)
+    is_dataset_dict = any(file.name == _DATASET_DICT and not file.parents for file in files)
+    kind, files = _data_among(files, source.path, named, delimited)
+    if missing := names.missing_shard(files):
+        if is_folder:
+            raise missing_shard_error(missing)
+        warn(source.path, f"the files are not a whole set: {missing} is not among them")
+    if rivals := names.rival_series(files):
+        reason = "joining two series of shards, of which one may be stale"
+        warn(source.path, f"{reason}; for one, name {rivals[0]} or {rivals[1]}")
+    if len(splits := names.splits(files, by_folder=is_dataset_dict)) > 1:
+        _warn_of_splits(source, splits, files, is_folder)
+    if pair := names.misordered_pair(files):
+        reason = f"paths are sorted as text, so {quote(pair[0])} comes before {quote(pair[1])}"
+        warn(source.path, f"{reason}; for another order, pass a list of files")
+    return kind, files
+
+
+def _warn_of_splits(
+    source: Folder, splits: dict[str, list[InputFile]], files: list[InputFile], is_folder: bool
+) -> None:
+    example = max(splits, key=lambda split: "train" in split)
+    if is_folder and (pattern := names.split_pattern(example, splits[example], files)):
+        cure = f"name {source.path_of(pattern)}"
+    else:
+        cure = "name its files with a pattern or a list"
+    warn(source.path, f"joining the splits {shorten(', '.join(sorted(splits)))}; for one, {cure}")
+
+
+def _warn_of_partitions(files: list[InputFile]) -> None:
+    for file in files:
+        if partition := next((name for name in file.parents if "=" in name), None):
+            warn(file.path, f"folders such as {quote(partition)} become columns only for Parquet")
+            return
+
+
+def _data_among(
+    files: list[InputFile], path: str, named: SourceFormat | None, delimited: bool
+) -> tuple[SourceFormat, list[InputFile]]:
+    """The files of one kind. Only a note is left out without a warning."""
+    candidates = [file for file in files if not _NOTE.fullmatch(file.name)] or files
+    candidates = [file for file in candidates if not _is_sidecar(file)] or candidates
+    kinds = list(map(kind_of, candidates))
+    if named and named not in kinds:
+        kind, data = named, [file for file in candidates if named.recognises(file)] or candidates
+    elif any(kinds):
+        kind = named or _main_kind(candidates, kinds, path)
+        # A file with the extension of the others, or like them with none, is data even if damaged.
+        extensions = {_extension(f) for f, k in zip(candidates, kinds, strict=True) if k is kind}
+        data = [file for file in candidates if _extension(file) in extensions]
+        if kind.name == "jsonl" and ".json" in extensions and len(extensions) > 1:
+            example = next(file.name for file in data if _extension(file) == ".json")
+            reason = f"reading {quote(example)} as records too"
+            warn(path, f"{reason}; if it is not data, name the others with a pattern or a list")
+    else:
+        kind, data = settle_kind(candidates[0], delimited=delimited), candidates
+    _warn_of_left_out(files, data, kind, path)
+    return kind, data
+
+
+def _is_sidecar(file: InputFile) -> bool:
+    if not _SIDECAR.fullmatch(file.name):
+        return False
+    try:
+        return isinstance(json.loads(file.head(_MAX_SIDECAR_BYTES)), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _main_kind(files: list[InputFile], kinds: list[SourceFormat | None], path: str) -> SourceFormat:
+    known = [kind for kind in SOURCE_FORMATS.values() if kind in kinds]
+    lowest = min(kind.rank for kind in known)
+    known = [kind for kind in known if kind.rank == lowest]
+    if len(known) > 1:
+        example = files[kinds.index(known[0])]
+        pattern = "**/" * bool(example.parents) + "*" + _extension(example)
+        cure = f"a pattern such as {quote(pattern)}" if _extension(example) else "a pattern"
+        reason = f"it holds both {known[0].title} and {known[1].title} files"
+        raise UnsupportedError(f"{reason}; pick one kind with {cure}", file=path)
+    return known[0]
+
+
+def _warn_of_left_out(
+    files: list[InputFile], data: list[InputFile], kind: SourceFormat, path: str
+) -> None:
+    taken, extensions = {file.path for file in data}, set(map(_extension, data)) - {""}
+    left_out = [
+        file.name
+        for file in files
+        if file.path not in taken
+        and (not _NOTE.fullmatch(file.name) or _extension(file) in extensions)
+    ]
+    if left_out:
+        others = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
+        warn(path, f"reading only the {kind.title} data, without {quote(left_out[0])}{others}")
+
+
+def _extension(file: InputFile) -> str:
+    """With any number as `*`. That of `a.csv.gz` is `.csv.gz`."""
+    match = re.search(r"(\.[^.]*)?\.(gz|zst|bz2)$|\.[^.]*$", file.name)
+    return re.sub(r"\d+", "*", match[0]) if match else ""

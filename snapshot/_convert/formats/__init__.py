@@ -1,0 +1,1 @@
+"""The formats that a conversion reads: `base` is their interface, and `registry` lists them."""

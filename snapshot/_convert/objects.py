@@ -1,0 +1,30 @@
+"""Other libraries' open objects, which `write` reads as a conversion would read their files."""
+
+from itertools import chain
+from typing import Any
+
+from snapshot._api.write.feeds import Feed
+from snapshot._model.columns import layout
+from snapshot._model.python.tabular import is_instance
+
+# The format that reads each class. By name, so that writing anything else loads no format.
+_FORMAT_OF_CLASS: dict[str, str] = {}
+
+
+def as_records(data: Any) -> Any:
+    """A `Feed` if a source format reads such objects, and otherwise the data as it is."""
+    for class_name, format_name in _FORMAT_OF_CLASS.items():
+        if is_instance(data, class_name):
+            return _feed(format_name, data)
+    return data
+
+
+def _feed(format_name: str, data: Any) -> Feed:
+    from snapshot._convert.flows import as_flow
+    from snapshot._convert.formats.registry import SOURCE_FORMATS
+
+    contents = SOURCE_FORMATS[format_name].read_object(data)
+    flow = as_flow(contents.stream)
+    # An empty batch carries the type, which a source without records has too.
+    first = flow.narrowest, layout.empty(flow.narrowest)
+    return Feed(chain([first], flow.batches), contents.attrs)

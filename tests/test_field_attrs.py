@@ -189,3 +189,66 @@ def test_only_a_snapshot_with_attrs_names_the_feature(tmp_path):
     assert b"field-attrs" in (tmp_path / "snapshot.metadata").read_bytes()
     written(tmp_path, Field("int64"), mode="overwrite")
     assert b"field-attrs" not in (tmp_path / "snapshot.metadata").read_bytes()
+
+
+def test_parts_join_their_attrs(tmp_path):
+    def part(index, label):
+        return snapshot.write_part(
+            tmp_path, RECORDS, run="run", index=index, schema=schema_with(label)
+        )
+
+    parts = [part(0, Field("int64")), pickle.loads(pickle.dumps(part(1, LABEL)))]
+    with pytest.raises(SchemaError, match=DISAGREE):
+        snapshot.commit(tmp_path, [*parts, part(2, SWAPPED)])
+    snapshot.commit(tmp_path, parts, num_parts=2)
+    assert attrs_at(tmp_path) == NAMES
+
+
+def test_build_and_cache_keep_attrs(tmp_path):
+    schema = schema_with(LABEL)
+    options = {"num_workers": 1, "progress": False, "schema": schema}
+    snapshot.build(tmp_path / "built", lambda _: RECORDS, [0, 1], **options)
+    assert attrs_at(tmp_path / "built") == NAMES
+    for _ in range(2):
+        with snapshot.cache(tmp_path / "cache", lambda: RECORDS, key="k", schema=schema) as snap:
+            assert snap.schema["label"].attrs == NAMES
+
+
+def test_a_resumed_job_keeps_attrs(tmp_path):
+    writer = snapshot.Writer(tmp_path, schema=schema_with(LABEL))
+    writer.write(RECORDS[0])
+    writer.checkpoint()
+    writer.abort()
+    assert snapshot.open(tmp_path, allow_unfinalized=True).schema["label"] == LABEL
+    snapshot.write(tmp_path, RECORDS, resume=True)
+    assert attrs_at(tmp_path) == NAMES and list(snapshot.open(tmp_path)) == RECORDS
+
+
+@pytest.mark.parametrize("starts_plain", [False, True])
+def test_recover_finds_attrs_without_the_metadata(tmp_path, starts_plain):
+    tables = [pa.table(written(tmp_path / "labelled")), pa.Table.from_pylist(RECORDS)]
+    snapshot.write(tmp_path / "a", tables[::-1] if starts_plain else tables, max_batch_bytes=32)
+    for file in list((tmp_path / "a").rglob("*.metadata")):
+        file.unlink()
+    snapshot.recover(tmp_path / "a", tmp_path / "b")
+    assert attrs_at(tmp_path / "b") == NAMES and list(snapshot.open(tmp_path / "b")) == RECORDS * 2
+
+
+@pytest.mark.parametrize("name", ["scalar", "vector", "list", "tuple"])
+def test_tensorflows_format_leaves_out_the_attrs_of_a_source(tmp_path, name):
+    structure, record = SHAPES[name]
+    snapshot.write(tmp_path / "a", [{"x": record}], schema={"x": structure})
+    snapshot.convert(tmp_path / "a", tmp_path / "b", format="tensorflow")
+    snap = snapshot.open(tmp_path / "b")
+    assert "attrs" not in repr(snap.schema) and np.array_equal(snap[0]["x"], record)
+
+
+@pytest.mark.parametrize("kind", [{"ragged_rank": 1}, {"sparse": True}])
+def test_ragged_and_sparse_fields_keep_attrs(tmp_path, kind):
+    field = Field("int64", (None, None), attrs=NAMES, **kind)
+    value = snapshot.Ragged([0, 1], [[0, 2]])
+    if field.sparse:
+        value = snapshot.Sparse([[0, 1]], [1], [1, 2])
+    snapshot.write(tmp_path / "a", [{"label": value}], schema={"label": field})
+    snapshot.write(tmp_path / "b", pa.table(snapshot.open(tmp_path / "a")))
+    assert snapshot.open(tmp_path / "b").schema["label"] == field

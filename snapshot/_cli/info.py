@@ -3,7 +3,7 @@
 import json
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 
@@ -28,6 +28,7 @@ from snapshot._formats.native import UnfinishedRun, find_unfinished_run
 from snapshot._formats.source import Source
 from snapshot._jobs.cache import is_cache_root, list_entries
 from snapshot._model.types import Field, Node, leaves
+from snapshot._model.types.field_attrs import field_attrs
 from snapshot._progress import progress_bar
 from snapshot._storage import Folder, locate
 from snapshot._text import shorten
@@ -39,6 +40,9 @@ MAX_MEASURED_SHARDS = 64
 MAX_COUNTED_BYTES = 64 << 20
 _MAX_SHOWN_ATTRS = 50
 _MAX_VALUE_CHARACTERS = 100
+
+# The cells that name an attribute, and its value.
+_NamedValue: TypeAlias = tuple[list[str], Any]
 
 
 @dataclass
@@ -107,7 +111,10 @@ def _show(found: _Findings, as_json: bool) -> None:
         return
     print_facts(_facts(found))
     _print_fields(found.source.root, found.sizes)
-    _print_attrs(found.source.stored.attrs)
+    _print_attrs(["field", "attribute"], _named_field_attrs(found.source.root))
+    _print_attrs(
+        ["attribute"], [([key], value) for key, value in found.source.stored.attrs.items()]
+    )
 
 
 def _as_json(found: _Findings) -> dict[str, Any]:
@@ -136,6 +143,9 @@ def _as_json(found: _Findings) -> dict[str, Any]:
         "in_progress": found.work and vars(found.work),
         "metadata": vars(source.stored.metadata),
         "attrs": source.stored.attrs,
+        "field_attrs": [
+            {"path": path, "attrs": attrs} for path, attrs in field_attrs(source.root).items()
+        ],
         "field_sizes_estimated": bool(sizes and sizes.is_estimate),
         "fields": fields,
     }
@@ -191,15 +201,26 @@ def _print_fields(root: Node, sizes: Sizes | None) -> None:
         print_line("The sizes of the fields are estimated from a sample.")
 
 
-def _print_attrs(attrs: dict[str, Any]) -> None:
+def _named_field_attrs(root: Node) -> list[_NamedValue]:
+    return [
+        ([format_path(path), key], value)
+        for path, attrs in field_attrs(root).items()
+        for key, value in attrs.items()
+    ]
+
+
+def _print_attrs(header: list[str], attrs: list[_NamedValue]) -> None:
     if not attrs:
         return
     rows = [
-        [shorten(name), shorten(json.dumps(value, ensure_ascii=False), _MAX_VALUE_CHARACTERS)]
-        for name, value in list(attrs.items())[:_MAX_SHOWN_ATTRS]
+        [
+            *map(shorten, names),
+            shorten(json.dumps(value, ensure_ascii=False), _MAX_VALUE_CHARACTERS),
+        ]
+        for names, value in attrs[:_MAX_SHOWN_ATTRS]
     ]
     print_line()
-    print_table(["attribute", "value"], rows)
+    print_table([*header, "value"], rows)
     if len(attrs) > len(rows):
         print_line(f"and {len(attrs) - len(rows):,} more; --json shows them all")
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from snapshot._display.excerpts import as_flat, first_items, is_string
+from snapshot._display.labels import is_label, spell_label
 from snapshot._display.wording import format_bytes, format_count
 from snapshot._formats.source import FlatTensor
 from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, describe, with_nullable
@@ -128,17 +129,17 @@ def _field_words(field: Field, value: Any, limit: int) -> Iterator[str]:
     elif field.ragged_rank:
         yield from _ragged_rows(field, value, 0, range(len(value)), limit)
     elif is_string(field) or isinstance(value, str | bytes):
-        yield _item_word(value, field.item, limit)
+        yield _item_word(value, field, limit)
     else:
         tensor = as_flat(value)
-        items = (_item_word(item, field.item, limit) for item in first_items(tensor, limit + 1))
+        items = (_item_word(item, field, limit) for item in first_items(tensor, limit + 1))
         yield from _nested(tensor.shape, items)
 
 
-def _item_word(item: Any, dtype: DType, limit: int) -> str:
-    if dtype.kind in ("text", "bytes"):
-        return repr(string_start(item, dtype, limit))
-    return spell_item(item, dtype)
+def _item_word(item: Any, field: Field, limit: int) -> str:
+    if field.item.kind in ("text", "bytes"):
+        return repr(string_start(item, field.item, limit))
+    return spell_label(field, int(item)) if is_label(field) else spell_item(item, field.item)
 
 
 def _nested(shape: tuple[int, ...], items: Iterator[str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from snapshot._display.excerpts import as_flat, is_string
+from snapshot._display.labels import is_label, spell_label
 from snapshot._display.spelling import spell, spell_item
 from snapshot._display.wording import format_count, format_number
 from snapshot._formats.source import FlatTensor
@@ -22,6 +23,7 @@ _MAX_STRINGS = 1 << 13
 # A large tensor is sampled in this many runs, from its start to its end.
 _RUNS = 8
 _MAX_SHOWN_CATEGORIES = 5
+_MAX_SHOWN_LABELS = 10
 _MAX_CATEGORY_CHARACTERS = 40
 _INT64 = dtype_of("int64")
 
@@ -71,6 +73,8 @@ def _tensors(field: Field, values: list[Any]) -> Iterator[Distribution]:
     items = np.concatenate([run for tensor in tensors for run in _runs(tensor, share)])
     if field.item.kind in ("text", "bytes"):
         yield from islice(describe_values(Field(field.dtype), items.tolist()), 1)
+    elif is_label(field):
+        yield from _labels(field, items)
     else:
         yield from _numbers("values", items, field.item)
     if field.fixed_shape is None:
@@ -105,6 +109,13 @@ def _strings(field: Field, values: list[Any]) -> Iterator[Distribution]:
     unit = "characters" if is_read and field.item.kind == "text" else "bytes"
     lengths = np.array([len(value) if is_read else value.size for value in values])
     yield from _numbers(f"length in {unit}", lengths, _INT64)
+
+
+def _labels(field: Field, items: Array) -> Iterator[Distribution]:
+    if counts := Counter(items.tolist()):
+        common = counts.most_common(_MAX_SHOWN_LABELS)
+        spelled = [(spell_label(field, label), count) for label, count in common]
+        yield Tally("most common", len(items), spelled, f"{len(counts):,} distinct")
 
 
 def _numbers(title: str, items: Array, dtype: DType) -> Iterator[Distribution]:

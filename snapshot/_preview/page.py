@@ -17,6 +17,7 @@ from snapshot._display.wording import (
 )
 from snapshot._formats.source import Source
 from snapshot._model.types import Field
+from snapshot._model.types.field_attrs import field_attrs
 from snapshot._model.types.mismatch import Path
 from snapshot._preview import style
 from snapshot._preview.distributions import describe_values
@@ -81,6 +82,7 @@ def document(source: Source) -> str:
         report.figures(),
         _section("Fields", report.sampling_note(), report.fields()),
         _section("First records", "", report.records()),
+        _section("Attributes of fields", "", report.field_attrs()),
         _section("Attributes", "", report.attrs()),
         _section("Metadata", "", report.metadata()),
     )
@@ -260,11 +262,15 @@ class _Report:
         )
 
     def attrs(self) -> Markup:
-        attrs = self._source.attrs
-        rows = [[shorten(name), _json(value)] for name, value in islice(attrs.items(), _MAX_ATTRS)]
-        if len(attrs) > len(rows):
-            rows.append([f"and {len(attrs) - len(rows):,} more", ""])
-        return _table([], rows, ".sp-pairs")
+        return _attrs_table([(shorten(key), value) for key, value in self._source.attrs.items()])
+
+    def field_attrs(self) -> Markup:
+        named = [
+            (f"{format_path(path)}: {shorten(key)}", value)
+            for path, attrs in field_attrs(self._source.root).items()
+            for key, value in attrs.items()
+        ]
+        return _attrs_table(named)
 
     def metadata(self) -> Markup:
         metadata = self._source.metadata
@@ -278,6 +284,13 @@ class _Report:
         }
         rows = [[k, shorten(v, _MAX_VALUE_CHARACTERS)] for k, v in facts.items() if v]
         return _table([], rows, ".sp-pairs")
+
+
+def _attrs_table(attrs: list[tuple[str, Any]]) -> Markup:
+    rows = [[name, _json(value)] for name, value in attrs[:_MAX_ATTRS]]
+    if len(attrs) > len(rows):
+        rows.append([f"and {len(attrs) - len(rows):,} more", ""])
+    return _table([], rows, ".sp-pairs")
 
 
 def _json(value: Any) -> str:

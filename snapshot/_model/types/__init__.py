@@ -110,9 +110,11 @@ class Field:
     def parts(self) -> tuple["Field", ...]:
         """The dense tensors that make up a `Ragged` or a `Sparse`, in its arguments' order."""
         if self.sparse:
-            return Field("int64", (None, None)), Field(self.dtype, (None,)), Field("int64", (None,))
-        values = None if self.shape is None else (None, *self.shape[self.ragged_rank + 1 :])
-        return Field(self.dtype, values), *[Field(self.splits_dtype, (None,))] * self.ragged_rank
+            values = Field(self.dtype, (None,), attrs=self.attrs)
+            return Field("int64", (None, None)), values, Field("int64", (None,))
+        shape = None if self.shape is None else (None, *self.shape[self.ragged_rank + 1 :])
+        values = Field(self.dtype, shape, attrs=self.attrs)
+        return values, *[Field(self.splits_dtype, (None,))] * self.ragged_rank
 
     def __repr__(self) -> str:
         defaults = {"nullable": False, "ragged_rank": 0, "splits_dtype": "int64", "sparse": False}

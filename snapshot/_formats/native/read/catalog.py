@@ -123,20 +123,24 @@ class Catalog:
         shifts = self._shard_shifts.take(numbers)
         if np.count_nonzero(is_closed := shifts == _NOT_OPEN):
             closed = np.unique(numbers[is_closed]).tolist()
-            map_threaded(self._open, closed, self._folder.concurrent_reads)
+            opened = map_threaded(self._open, closed, self._folder.concurrent_reads)
+            starts = self._batch_starts.array
+            self._shard_shifts[closed] = [starts[at] - shard.starts[0] for shard, at in opened]
             shifts = self._shard_shifts.take(numbers)
         num_batches, places = self._num_batches, records + shifts
         starts = self._batch_starts.array
         batches = starts[1:num_batches].searchsorted(places, "right")
         if fields.num_batches < num_batches:
             self._extend(fields)
-        kinds, firsts = fields.columns.array.take(batches, axis=0).T
-        if np.count_nonzero(is_missing := kinds < 0):
+        found = fields.columns.array.take(batches, axis=0)
+        # `take` lets other threads run, so it may see a row that is only half written.
+        if np.count_nonzero(found < 0):
+            is_missing = (found < 0).any(axis=1)
             _, examples = np.unique(batches[is_missing], return_index=True)
             for record in records[is_missing][examples].tolist():
                 self.batch_of(record, fields)
-            kinds, firsts = fields.columns.array.take(batches, axis=0).T
-        return kinds, firsts, places - starts.take(batches)
+            found = fields.columns.array.take(batches, axis=0)
+        return found[:, 0], found[:, 1], places - starts.take(batches)
 
     def batches_between(self, start: int, stop: int) -> Iterator[StoredBatch]:
         return (shard.load(position) for _, shard, position in self._positions(start, stop))
@@ -193,7 +197,6 @@ class Catalog:
                 self._batch_starts.write(first_batch, np.add(shard.starts[:-1], shift))
                 self._num_records = shard.starts[-1] + shift
                 self._num_batches += len(shard.starts) - 1
-                self._shard_shifts[number] = shift
                 self._shards[number] = shard, first_batch
                 self._grow(shard.size_bytes)
         return self._shards[number]

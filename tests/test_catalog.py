@@ -1,0 +1,134 @@
+"""What a reader has loaded stays sound under threads, forks and Ctrl-C."""
+
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count
+
+import numpy as np
+import pytest
+
+import snapshot
+from snapshot._formats.native.read import catalog, growing
+from tests import forced
+from tests.generate import rows_of
+from tests.support import assert_same
+
+COUNT = 600
+COLUMNS = {
+    "id": np.arange(COUNT) ** 2,
+    "price": np.arange(COUNT) % 97 / 4,
+    "label": [f"label {n % 5}" for n in range(COUNT)],
+}
+RECORDS = rows_of(COLUMNS, COUNT)
+SPREAD = np.array([COUNT - 1, 0, 300])
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("catalog")
+    with forced.at_random(np.random.default_rng(0)):
+        snapshot.write(path, COLUMNS, max_batch_bytes=700, max_shard_bytes=2500, threads=1)
+    assert len(list(path.glob("*/*.shard"))) > 5
+    return path
+
+
+def assert_reads(snap, indices):
+    assert_same(rows_of(snap.take(indices), len(indices)), [RECORDS[n] for n in indices])
+    assert_same(snap[indices[0]], RECORDS[indices[0]])
+
+
+@pytest.mark.parametrize("cache_bytes", [catalog.MAX_CACHE_BYTES, 50_000])
+def test_many_threads_load_at_once(path, monkeypatch, cache_bytes):
+    monkeypatch.setattr(catalog, "MAX_CACHE_BYTES", cache_bytes)
+    requests = np.random.default_rng(0).integers(COUNT, size=(24, 4))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(6) as pool:
+            for _ in range(3):
+                list(pool.map(assert_reads, [snapshot.open(path)] * len(requests), requests))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+@contextmanager
+def at_line(instant, action):
+    """Call `action` before the catalog runs its `instant`-th line."""
+    lines = count()
+
+    def trace(frame, event, _):
+        if frame.f_code.co_filename not in (catalog.__file__, growing.__file__):
+            return None
+        if event == "line" and next(lines) == instant:
+            action()
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
+def test_ctrl_c_at_any_line(path, monkeypatch):
+    def press():
+        raise KeyboardInterrupt
+
+    for instant in count():
+        # Unlike a signal, a tracer can also strike between a `with` block and its exit.
+        monkeypatch.setattr(catalog, "_adding", threading.RLock())
+        snap = snapshot.open(path, threads=1)
+        try:
+            with at_line(instant, press):
+                snap.take([0])
+        except KeyboardInterrupt:
+            assert_reads(snap, SPREAD)
+        else:
+            break
+    assert instant > 50
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_while_another_thread_loads(path):
+    for instant in range(0, 140, 7):
+        snap = snapshot.open(path, threads=1)
+        with paused_in_a_take(snap, instant):
+            if not (child := os.fork()):
+                exit_after_reading(snap)
+        assert os.waitpid(child, 0)[1] == 0, f"after line {instant}"
+
+
+@contextmanager
+def paused_in_a_take(snap, instant):
+    has_paused, may_go_on = threading.Event(), threading.Event()
+
+    def pause():
+        has_paused.set()
+        may_go_on.wait()
+
+    def take():
+        with at_line(instant, pause):
+            snap.take(SPREAD)
+
+    with ThreadPoolExecutor(1) as pool:
+        taking = pool.submit(take)
+        try:
+            assert has_paused.wait(20)
+            yield
+        finally:
+            may_go_on.set()
+        taking.result()
+
+
+def exit_after_reading(snap):
+    try:
+        signal.alarm(20)
+        assert_reads(snap, SPREAD)
+        os._exit(0)
+    finally:
+        os._exit(1)

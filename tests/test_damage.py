@@ -3,31 +3,32 @@
 import os
 import shutil
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import snapshot
+from snapshot._formats.native.spec.page_codec import PageCodec
+from snapshot._formats.native.write import encoders
 from snapshot._proto.native_pb2 import Node, Schema
 from snapshot.errors import CorruptError, LimitError, UnsupportedError
+from tests import forced
 from tests.forge import forge_batch, forge_metadata
+from tests.golden import FOLDER
 from tests.support import assert_same, contents
 
 RECORDS = [{"n": np.int8(n), "t": "ab" * 20 * n} for n in range(3)]
-READS = [
-    (list, RECORDS),
-    (lambda snap: snap[2], RECORDS[2]),
-    (lambda snap: snap.__getitems__([2, 0]), [RECORDS[2], RECORDS[0]]),
-]
+READS = [list, lambda snap: snap[2], lambda snap: snap.__getitems__([2, 0])]
 
 
-def assert_caught(path):
+def assert_caught(path, records=RECORDS):
     assert not snapshot.validate(path, threads=1).ok
     try:
         snap = snapshot.open(path, threads=1)
     except snapshot.SnapshotError:
         return
-    for read, expected in READS:
+    for read, expected in zip(READS, [records, records[2], [records[2], records[0]]], strict=True):
         try:
             found = read(snap)
         except snapshot.SnapshotError:
@@ -137,7 +138,7 @@ def assert_refused(path, kind, message):
     report = snapshot.validate(path)
     assert message in " ".join(problem.message for problem in report.problems)
     assert not report.ok
-    for read, _ in READS:
+    for read in READS:
         with pytest.raises(kind):
             read(snapshot.open(path))
 
@@ -202,6 +203,91 @@ def test_a_batch_that_is_summed_but_wrong(tmp_path, change, kind, message):
     snapshot.write(tmp_path, RECORDS, compression="none")
     forge_batch(tmp_path, change)
     assert_refused(tmp_path, kind, message)
+
+
+@pytest.fixture
+def filters(tmp_path):
+    """A snapshot of one small batch that has every feature."""
+    return shutil.copytree(FOLDER / "filters", tmp_path / "filters")
+
+
+def test_flipped_bits_and_cuts_among_filters(filters):
+    records, (shard,) = list(snapshot.open(FOLDER / "filters")), filters.glob("*/*.shard")
+    data = shard.read_bytes()
+    with shard.open("r+b", buffering=0) as file:
+        for offset in range(0, len(data), 7):
+            os.pwrite(file.fileno(), bytes([data[offset] ^ 1 << offset % 8]), offset)
+            assert_caught(filters, records)
+            os.pwrite(file.fileno(), data[offset : offset + 1], offset)
+    for length in reversed(range(0, len(data), 41)):
+        os.truncate(shard, length)
+        assert_caught(filters, records)
+
+
+# The positions of the tensors in that batch.
+PRICE, TENTHS, WAVE, WEIGHTS, _, TEXT, CODES, LABEL_OFFSETS, LABEL_BYTES = range(9)
+
+
+def set_pages(tensor, **values):
+    def change(batch, data):
+        for name, value in values.items():
+            setattr(batch.tensor_metadata[tensor].pages, name, value)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (set_pages(PRICE, exponent=23), "decimal encoding does not suit"),
+        (set_pages(TENTHS, exponent=11), "decimal encoding does not suit"),
+        (set_pages(TENTHS, code_size_bytes=0), "decimal encoding does not suit"),
+        (set_pages(TENTHS, code_size_bytes=2), "pages disagree"),
+        (set_pages(CODES, encoding="decimal", code_size_bytes=1), "decimal encoding does not suit"),
+        (set_pages(LABEL_BYTES, encoding="linear", table=b""), "linear encoding does not suit"),
+        (set_pages(TENTHS, encoding="dictionary"), "not in its dictionary"),
+        (set_pages(WAVE, delta_stride=3), "deltas do not fit"),
+        (set_pages(WAVE, delta_stride=(1 << 32) - 1), "deltas do not fit"),
+        (set_pages(WAVE, compressed_planes=3), "filters do not suit"),
+        (set_pages(WAVE, compressed_planes=2), "wrong size"),
+        (set_pages(WEIGHTS, compressed_planes=1), "wrong size"),
+        (set_pages(WEIGHTS, page_size_bytes=44), "wrong size"),
+        (set_pages(WEIGHTS, page_size_bytes=0), "page size"),
+        (set_pages(WEIGHTS, codec="raw"), "pages disagree"),
+        (set_pages(TEXT, zstd_dictionary=0), "dictionary is missing"),
+        (set_pages(TEXT, codec="zstd"), "does not decompress"),
+        (set_pages(CODES, offset=1 << 62), "outside the file"),
+        (set_field(["coded_strings", 0, "tensor"], WAVE), "not those of strings"),
+        (set_field(["coded_strings", 0, "tensor"], 99), "not those of strings"),
+        (set_field(["coded_strings", 0, "size_bytes"], 1 << 40), "size limit"),
+        (lambda batch, _: batch.ClearField("coded_strings"), "number of tensors"),
+        (overwrite(CODES, 8, struct.pack("<i", 3)), "names no string"),
+        (overwrite(CODES, 8, struct.pack("<i", -1)), "names no string"),
+        (overwrite(LABEL_OFFSETS, 24, struct.pack("<q", 1 << 40)), "offsets"),
+    ],
+)
+def test_filters_that_are_summed_but_wrong(filters, change, message):
+    forge_batch(filters, change)
+    assert_refused(filters, CorruptError, message)
+
+
+def test_a_few_codes_cannot_stand_for_gigabytes(tmp_path):
+    def name_the_long_string(batch, data):
+        pages = batch.tensor_metadata[1].pages
+        data[pages.offset : pages.offset + 4 * 3000] = bytes(4 * 3000)
+
+    strings = np.array([b"a" * 100_000, *[b""] * 999], object)
+    records = [strings, strings[1:], strings[1:], strings[1:3]]
+    with forced.forcing(lambda _: (encoders.as_plain, 4096, PageCodec), lambda _: True):
+        snapshot.write(tmp_path, records, schema=snapshot.Field("bytes", (None,)), threads=1)
+    assert_same(snapshot.open(tmp_path).__getitems__([0, 0, 2]), [strings, strings, strings[1:]])
+    forge_batch(tmp_path, name_the_long_string)
+    tracemalloc.start()
+    try:
+        assert_refused(tmp_path, CorruptError, "size limit")
+        assert tracemalloc.get_traced_memory()[1] < 10 << 20
+    finally:
+        tracemalloc.stop()
 
 
 def test_oversized_metadata_is_refused_unread(tmp_path):

@@ -14,7 +14,6 @@ import tempfile
 from pathlib import Path
 
 import atheris
-import numpy as np
 from google.protobuf.message import DecodeError
 
 with atheris.instrument_imports(include=["snapshot"], exclude=["snapshot._proto"]):
@@ -24,6 +23,7 @@ with atheris.instrument_imports(include=["snapshot"], exclude=["snapshot._proto"
 from tests import golden
 from tests.forge import forge_batch, seal_metadata
 
+SEEDS = ["dtypes", "structures", "encodings", "table", "filters"]  # each has one batch
 LIMITS = ["-rss_limit_mb=1024", "-malloc_limit_mb=256", "-timeout=10", "-max_len=32"]
 
 
@@ -62,18 +62,14 @@ def exercise(folder):
 
 
 def main(scratch):
-    makers = [golden.dtypes, golden.structures, golden.encodings, golden.table]
-    for make in makers:
-        make(scratch / make.__name__, np.random.default_rng(0))
-
     def run_one(data):
         if len(data) < 4:
             return
         folder = scratch / "damaged"
         shutil.rmtree(folder, ignore_errors=True)
-        shutil.copytree(scratch / makers[data[0] % 4].__name__, folder)
+        shutil.copytree(golden.FOLDER / SEEDS[data[0] % len(SEEDS)], folder)
         with contextlib.suppress(DecodeError):
-            damage(folder, data[0] // 4 % 3, data[1:])
+            damage(folder, data[0] // len(SEEDS) % 3, data[1:])
         exercise(folder)
 
     atheris.Setup([*sys.argv, *LIMITS], run_one)

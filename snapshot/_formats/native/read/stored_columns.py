@@ -139,19 +139,32 @@ class CodedStrings:
         lengths = np.diff(values.offsets)
         may_be_huge = len(codes) * int(lengths.max(initial=0)) > MAX_ENCODED_BYTES
         if may_be_huge and lengths[codes].sum() > MAX_ENCODED_BYTES:
-            raise table.damage(first + self.codes.tensor, "coded strings pass their size limit")
+            raise self._too_large(table, first)
         return take(values, codes)
 
     def gather(self, table: TensorTable, firsts: Array, starts: Array, counts: Counts) -> Lists:
         codes = self.codes.gather(table, firsts, starts, counts).astype(np.int64)
         if not len(codes):
             return Lists(np.zeros(1, np.int64), np.empty(0, np.uint8))
-        firsts = firsts.repeat(counts)
-        if np.count_nonzero(
-            wrong := (codes < 0) | (codes >= _lengths_of(self.values, table, firsts))
-        ):
-            raise self.bad_code(table, int(firsts[wrong.argmax()]))
-        return self.values.gather(table, firsts, codes, 1)
+        homes = firsts.repeat(counts)
+        wrong = (codes < 0) | (codes >= _lengths_of(self.values, table, homes))
+        if np.count_nonzero(wrong):
+            raise self.bad_code(table, int(homes[wrong.argmax()]))
+        if not isinstance(counts, int) or counts > 1:
+            self._check_sizes(table, firsts, counts, codes)
+        return self.values.gather(table, homes, codes, 1)
+
+    def _check_sizes(self, table: TensorTable, firsts: Array, counts: Counts, codes: Array) -> None:
+        """Without this, a run of many codes for one long string could ask for any memory."""
+        if (counts * _lengths_of(self.values.items, table, firsts)).max() <= MAX_ENCODED_BYTES:
+            return
+        bounds = self.values.offsets.gather(table, firsts.repeat(counts), codes, 2)
+        sizes = np.bincount(np.arange(len(firsts)).repeat(counts), bounds[1::2] - bounds[::2])
+        if sizes.max() > MAX_ENCODED_BYTES:
+            raise self._too_large(table, int(firsts[sizes.argmax()]))
+
+    def _too_large(self, table: TensorTable, first: int) -> Exception:
+        return table.damage(first + self.codes.tensor, "coded strings pass their size limit")
 
     def bad_code(self, table: TensorTable, first: int) -> Exception:
         return table.damage(first + self.codes.tensor, "a code names no string")

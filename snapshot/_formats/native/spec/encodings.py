@@ -121,7 +121,7 @@ def parse_encoding(pages: pb.Pages, dtype: np.dtype[Any]) -> Encoding:
         return Encoding(PLAIN, dtype, dtype.itemsize)
     if name not in _CODE_SIZES:
         raise UnsupportedError(f"the encoding {quote(name)} needs a newer release")
-    suits = dtype.itemsize in UNSIGNED and dtype.itemsize > code_size
+    suits = dtype.itemsize in (2, 4, 8) and dtype.itemsize > code_size
     if name == DECIMAL:
         suits = suits and dtype in DECIMAL_LIMITS and pages.exponent <= DECIMAL_LIMITS[dtype][0]
     if not suits or code_size not in _CODE_SIZES[name]:

@@ -12,7 +12,6 @@ import zstandard
 from snapshot._formats.native.spec.frames import checksum
 from snapshot._storage import Bytes
 
-MAX_DICTIONARY_BYTES = 1 << 20
 _LEVEL = 1
 _MAX_WINDOW_BYTES = 8 << 20
 _MAX_CONTEXTS = 64

@@ -5,10 +5,14 @@ and leave them as they are. Give `UNRELEASED` for what every release must refuse
 """
 
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 import snapshot
+from tests import forced, patterned
 from tests.forge import forge_metadata
 from tests.golden import numbered
 from tests.with_release.programs import write_golden, write_random, write_typical
@@ -55,6 +59,28 @@ def labelled(path):
     return numbered(0, 9)
 
 
+def using(path, feature):
+    column = patterned.COLUMNS[feature](np.random.default_rng(0))
+    snapshot.write(path, {"x": column})
+    assert feature in patterned.required_features(path)
+    return [{"x": value} for value in column]
+
+
+def appended_with_decimals(path):
+    prices = patterned.prices(np.random.default_rng(0))
+    snapshot.write(path, prices[:10])
+    assert not patterned.required_features(path)
+    snapshot.write(path, prices[10:], mode="append")
+    return list(prices)
+
+
+def overwritten_without_features(path):
+    using(path, "decimal")
+    snapshot.write(path, numbered(0, 9), mode="overwrite")
+    snapshot.gc(path, older_than=timedelta(0))  # a release's `gc` refuses what the first run left
+    return numbered(0, 9)
+
+
 def with_an_unknown_feature(path):
     snapshot.write(path, numbered(0, 9))
     forge_metadata(path, lambda record: record.manifest.required_features.append("unknown"))
@@ -64,8 +90,8 @@ def with_an_unknown_feature(path):
 
 
 SETTINGS = {
-    "default": Setting({}, since="0.1.0"),
-    "zstd": Setting({"compression": "zstd"}, since="0.1.0"),
+    "default": Setting({}, since=UNRELEASED),
+    "zstd": Setting({"compression": "zstd"}, since=UNRELEASED),
     "uncompressed": Setting({"compression": "none"}, since="0.1.0"),
     "small_shards": Setting(
         {"compression": "none", "max_batch_bytes": 20_000, "max_shard_bytes": 100_000},
@@ -84,6 +110,10 @@ FEATURES = {
     "overwritten": Feature(overwritten, since="0.1.0"),
     "built": Feature(built, since="0.1.0"),
     "field_attrs": Feature(labelled, since=UNRELEASED),
+    "filters": Feature(partial(forced.filters, rng=np.random.default_rng(1)), since=UNRELEASED),
+    **{name: Feature(partial(using, feature=name), UNRELEASED) for name in patterned.COLUMNS},
+    "appended_with_decimals": Feature(appended_with_decimals, since=UNRELEASED),
+    "overwritten_without_features": Feature(overwritten_without_features, since="0.1.0"),
     "unknown_feature": Feature(with_an_unknown_feature, since=UNRELEASED),
     **{
         f"random_{seed}": Feature(partial(write_random, seed=seed, compression="none"), "0.1.0")

@@ -67,6 +67,8 @@ def _frozen(value: Any, depth: int) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list | tuple):
+        if {*map(type, value)} <= {str, int, float}:  # spares a call for each of many names
+            return _FrozenList(value)
         return _FrozenList(_frozen(item, depth + 1) for item in value)
     if not isinstance(value, Mapping):
         raise TypeError(f"attrs must be JSON-serializable, unlike {quote(value)}")

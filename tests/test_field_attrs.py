@@ -12,7 +12,7 @@ import pytest
 
 import snapshot
 from snapshot import Field, Schema
-from snapshot.errors import SchemaError
+from snapshot.errors import SchemaError, UnsupportedError
 
 NAMES = {"names": ["cat", "dög"]}
 LABEL = Field("int64", attrs=NAMES)
@@ -252,3 +252,34 @@ def test_ragged_and_sparse_fields_keep_attrs(tmp_path, kind):
     snapshot.write(tmp_path / "a", [{"label": value}], schema={"label": field})
     snapshot.write(tmp_path / "b", pa.table(snapshot.open(tmp_path / "a")))
     assert snapshot.open(tmp_path / "b").schema["label"] == field
+
+
+def test_an_expected_schema_need_not_repeat_attrs(tmp_path):
+    snap, plain = written(tmp_path / "a"), schema_with(Field("int64"))
+    assert snapshot.open(tmp_path / "a", schema=plain).schema["label"] == LABEL
+    with snapshot.cache(tmp_path / "cache", lambda: snap, key="k", schema=plain) as cached:
+        assert cached.schema["label"] == LABEL
+    with snapshot.Writer(tmp_path / "a", mode="append", schema=plain) as writer:
+        assert writer.schema["label"] == LABEL
+    with pytest.raises(SchemaError, match="disagree"):
+        snapshot.open(tmp_path / "a", schema=schema_with(SWAPPED))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_converted_files_join_their_attrs(tmp_path, suffix):
+    files = []
+    for name, label in ("a", Field("int64")), ("b", LABEL), ("c", SWAPPED):
+        files.append(tmp_path / f"{name}.{suffix}")
+        source = written(tmp_path / name, label)
+        snapshot.convert(source, files[-1], schema=schema_with(Field("int32")))
+    snapshot.convert(files[:2], tmp_path / "joined")
+    assert attrs_at(tmp_path / "joined") == NAMES
+    with pytest.raises(SchemaError, match=DISAGREE) as caught:
+        snapshot.convert(files, tmp_path / "refused")
+    assert caught.value.file == str(files[2])
+
+
+def test_tensorflows_format_refuses_attrs_that_are_given(tmp_path):
+    with pytest.raises(UnsupportedError, match="does not support a field's attrs"):
+        written(tmp_path / "a", format="tensorflow")
+    assert not (tmp_path / "a").exists()

@@ -12,6 +12,7 @@ from snapshot._model.columns import Column
 from snapshot._model.columns.conform import conform
 from snapshot._model.columns.selection import node_at, project, project_column, select
 from snapshot._model.types import Field, ListOf, Node, Struct
+from snapshot._model.types.field_attrs import with_attrs_of
 from snapshot._model.types.join import item_of
 from snapshot._model.types.mismatch import Path, schema_errors
 
@@ -61,6 +62,8 @@ def as_table(stream: Table | Flow) -> Table:
 
 
 def conformed(flow: Flow, root: Node) -> Flow:
+    with schema_errors():
+        root = with_attrs_of(root, flow.widest)
     return Flow(_each(lambda b: (root, conform(b[1], b[0], root)), flow.batches), root, root)
 
 

@@ -6,8 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from snapshot._arrow.field_metadata import annotated_schema, field_attrs_in
 from snapshot._arrow.metadata import attrs_in
 from snapshot._convert.files import BATCH_BYTES, InputFile, first_line
+from snapshot._model.types.attrs import Attrs
+from snapshot._model.types.field_attrs import join_field_attrs
+from snapshot._model.types.mismatch import Mismatch, Path
 from snapshot._text import quote
 from snapshot.errors import SchemaError
 
@@ -48,6 +52,7 @@ def common_schema(found: Sequence[tuple[InputFile, Any]], wanted: Sequence[str] 
     """The schema that holds the wanted columns of every file."""
     names = pick_columns([(file.path, schema.names) for file, schema in found], wanted)
     common = None
+    attrs: dict[Path, Attrs] = {}
     for file, schema in found:
         if repeated := [name for name in names if schema.get_field_index(name) < 0]:
             reason = f"two columns are named {quote(repeated[0])}; pick others with columns="
@@ -56,11 +61,15 @@ def common_schema(found: Sequence[tuple[InputFile, Any]], wanted: Sequence[str] 
         try:
             if common is not None and not common.equals(schema):
                 common = pa.unify_schemas([common, schema], promote_options="permissive")
+            attrs = join_field_attrs(attrs, field_attrs_in(schema))
+        except Mismatch as mismatch:
+            reason = f"it does not fit the files before it: {mismatch.to_error()}"
+            raise SchemaError(reason, file=file.path) from None
         except pa.ArrowException as error:
             reason = f"its types do not fit those of the files before it: {first_line(error)}"
             raise SchemaError(reason, file=file.path) from None
         common = schema if common is None else common
-    return common
+    return annotated_schema(common, attrs)
 
 
 def attrs_of_each(found: Sequence[tuple[InputFile, Any]]) -> list[dict[str, Any]]:

@@ -20,6 +20,7 @@ class SinkOptions:
     attrs: dict[str, Any] | None = None  # None keeps those of the records' sources
     threads: int = 1
     max_shard_bytes: int = DEFAULT_SHARD_BYTES
+    has_field_attrs: bool = False  # in the schema that the caller gave
 
 
 class Sink(ABC):

@@ -29,7 +29,7 @@ from snapshot._model.columns.selection import as_path, node_at
 from snapshot._model.python.decode import writable
 from snapshot._model.types import Node, describe, is_numeric_tensor
 from snapshot._model.types.dtypes import read_only
-from snapshot._model.types.join import join
+from snapshot._model.types.join import is_within
 from snapshot._model.types.mismatch import Key, Path, describe_path, schema_errors
 from snapshot._model.types.schema import Schema
 from snapshot._storage import Location, locate
@@ -428,6 +428,6 @@ def open(
 
 def _check_fit(stored: Node, expected: Node) -> None:
     with schema_errors():
-        fits = join(expected, stored) == expected
+        fits = is_within(stored, expected)
     if not fits:
         raise SchemaError(f"the records have {Schema(stored)}, which is wider than expected")

@@ -16,7 +16,8 @@ from snapshot._formats import open_sink
 from snapshot._formats.sink import DEFAULT_SHARD_BYTES, Sink, SinkOptions
 from snapshot._model.python.tabular import is_tabular
 from snapshot._model.types import Node, Unknown
-from snapshot._model.types.join import join
+from snapshot._model.types.field_attrs import field_attrs
+from snapshot._model.types.join import is_within, join
 from snapshot._model.types.mismatch import Mismatch, schema_errors
 from snapshot._model.types.schema import Schema
 from snapshot._storage import Location, locate
@@ -71,6 +72,7 @@ class Writer:
             raise ValueError(f"resume is True, False or a key naming the job, not {quote(resume)}")
         if isinstance(resume, str):
             text("resume", resume)
+        bounds = schema_bounds(schema)
         options = SinkOptions(
             mode,
             text("compression", compression),
@@ -80,10 +82,10 @@ class Writer:
             plain_attrs(attrs),
             resolve_threads(threads),
             whole_number("max_shard_bytes", max_shard_bytes, least=1),
+            has_field_attrs=bounds is not None and bool(field_attrs(bounds[1])),
         )
         if max_batch_bytes is not None:
             max_batch_bytes = whole_number("max_batch_bytes", max_batch_bytes, least=1)
-        bounds = schema_bounds(schema)
         self._start(open_sink(locate(path, filesystem), format, options), bounds, max_batch_bytes)
 
     def _start(
@@ -217,7 +219,7 @@ def _starting_type(existing: Node, bounds: tuple[Node, Node] | None) -> tuple[No
     try:
         # The records already there must join the given schema; new ones must fit it.
         join(existing, bounds[1])
-        within_bound = join(bounds[1], existing) == bounds[1]
+        within_bound = is_within(existing, bounds[1])
         return join(bounds[0], existing) if within_bound else bounds[0], bounds[1]
     except Mismatch as mismatch:
         mismatch.reason += "; schema= cannot change the records that are appended to or resumed"

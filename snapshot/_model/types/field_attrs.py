@@ -47,11 +47,15 @@ def with_attrs_of(node: Node, other: Node) -> Node:
     """`node`, whose fields also have the attrs of their namesakes in `other`, or a `Mismatch`."""
     if not (added := field_attrs(other)):
         return node
-    joined = field_attrs(node)
-    for path, attrs in added.items():
+    return with_field_attrs(node, join_field_attrs(field_attrs(node), added))
+
+
+def join_field_attrs(left: Mapping[Path, Attrs], right: Mapping[Path, Attrs]) -> dict[Path, Attrs]:
+    joined = dict(left)
+    for path, attrs in right.items():
         try:
             joined[path] = join_attrs(joined.get(path, NO_ATTRS), attrs)
         except Mismatch as mismatch:
             mismatch.path = path
             raise
-    return with_field_attrs(node, joined)
+    return joined

@@ -13,6 +13,7 @@ from snapshot._formats.native.spec.frames import Frame, checksum, parse, read_fr
 from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._formats.native.spec.schemas import decode_schema
 from snapshot._model.types import Node
+from snapshot._model.types.field_attrs import without_attrs
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch
 from snapshot._proto import native_pb2, snapshot_pb2
@@ -60,7 +61,7 @@ class Types:
 
     def _admit(self, node: Node, coded: frozenset[int], path: str) -> BatchType:
         try:
-            if self._root is not None and node == self._root:
+            if self._root is not None and without_attrs(node) == without_attrs(self._root):
                 node = self._root  # so that later comparisons are by identity
             elif self._root is not None and join(self._root, node) != self._root:
                 raise Mismatch("it is wider")

@@ -6,7 +6,6 @@ borrows them from the shard's header.
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 from snapshot._formats.native.spec.frames import checksum
 from snapshot._model.types import (
@@ -141,7 +140,7 @@ def _field(message: pb.Node, origin: ArrowOrigin | None) -> Field:
     )
 
 
-def dict_names(node: Node) -> list[tuple[Any, ...]]:
+def header_contents(node: Node) -> list[object]:
     """A type's names and attrs. A shard can hold a batch only if its header has the same ones."""
     return [*_names(node), *field_attrs(node).items()]
 

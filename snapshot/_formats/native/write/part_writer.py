@@ -8,7 +8,7 @@ from snapshot._formats.native.folder.run_files import is_shard_file, shard_name
 from snapshot._formats.native.read.shard import open_shard_file
 from snapshot._formats.native.read.walk import Walk, Whole
 from snapshot._formats.native.spec.manifest import ShardEntry
-from snapshot._formats.native.spec.schemas import dict_names, encode_schema
+from snapshot._formats.native.spec.schemas import encode_schema, header_contents
 from snapshot._formats.native.write.packing import STREAMED_BYTES, PackedBatch, Packer
 from snapshot._formats.native.write.shard_writer import ShardWriter
 from snapshot._formats.sink import SinkOptions
@@ -50,7 +50,7 @@ class PartWriter:
         self._sealed: list[ShardEntry] = []
         self._num_records = 0
         self._shard: ShardWriter | None = None
-        self._names: list[tuple[str, ...]] = []
+        self._contents: list[object] = []
         self._node: Node | None = None
         self._layout = b""
 
@@ -72,7 +72,7 @@ class PartWriter:
                 self._shard.count_dictionary(frame)
             for frame, num_records, raw_bytes, node in batches:
                 self._shard.count_batch(frame, num_records, raw_bytes)
-                self._names = dict_names(node)
+                self._contents = header_contents(node)
         if not self._folder.can_lock:
             return  # the other shards may be those of a writer that is about to commit
         kept = {entry.name.partition("/")[2] for entry in shards}
@@ -82,10 +82,10 @@ class PartWriter:
 
     def write(self, node: Node, column: Column) -> None:
         threads = self._options.threads
-        if (names := dict_names(node)) != self._names:
-            self.drain()  # a shard's header names the fields of all its batches
+        if (contents := header_contents(node)) != self._contents:
+            self.drain()  # a shard's header has the names and attrs of all its batches
             self._seal_shard()
-            self._names = names
+            self._contents = contents
         is_large = size_bytes(column) > STREAMED_BYTES
         self._start_packing(node, column)
         self._append_until(0 if is_large or threads == 1 else threads + _SPARE_BATCHES)

@@ -37,6 +37,7 @@ def open_sink(folder: Folder, options: SinkOptions) -> Sink:
         f"mode={options.mode!r}": options.mode not in ("create", "overwrite"),
         "resume=": options.resume,
         "attrs=": options.attrs,
+        "a field's attrs in schema=": options.has_field_attrs,
     }
     for name, is_given in refused.items():
         if is_given:

@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from bench.comparison import against_peers
-from bench.lines import LINES
-from bench.questions import HEADLINES
+from bench.lines import HEADLINES, LINES
 from bench.results import TIMES, Results
 from bench.workloads import WORKLOADS
 
@@ -24,10 +23,11 @@ _SPREAD = 0.5
 
 
 def draw(results: Results, path: Path) -> None:
-    rows = ceil(len(HEADLINES) / _COLUMNS)
+    lines = [line for line in HEADLINES if line in results.lines]
+    rows = ceil(len(lines) / _COLUMNS)
     figure = Figure(figsize=(9, 0.8 + 2 * rows), layout="constrained")
     handles: dict[object, Any] = {}
-    for number, line in enumerate(HEADLINES, 1):
+    for number, line in enumerate(lines, 1):
         axes = figure.add_subplot(rows, _COLUMNS, number, sharex=next(iter(figure.axes), None))
         axes.set_title(LINES[line].title, loc="left", fontsize=10, fontweight="bold")
         _draw_ratios(axes, against_peers(results, line))

@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from bench import disk, tables
 from bench.other_workloads import OTHER_WORKLOADS
-from bench.workloads import WORKLOADS, Columns
+from bench.workloads import WORKLOADS, Columns, samples
 
-ALL_WORKLOADS = WORKLOADS | OTHER_WORKLOADS
+ALL_WORKLOADS = WORKLOADS | OTHER_WORKLOADS | {"samples": samples}
 Indices = npt.NDArray[np.int64]
 
 
@@ -53,6 +53,7 @@ class Data:
         self.name = name
         self.columns = columns
         self.scratch = scratch
+        self.checked_files: set[Path] = set()
 
     @classmethod
     def generate(cls, name: str, scale: float, scratch: Scratch) -> "Data":

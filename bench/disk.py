@@ -52,6 +52,12 @@ def evict(path: Path) -> None:
         raise RuntimeError(f"{path} stays cached: it is still mapped, or not on a disk")
 
 
+def bytes_read() -> int:
+    """What this process has had fetched from disks so far, through maps and read-ahead too."""
+    counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return int(counters["read_bytes"])
+
+
 def _cached_bytes(path: Path) -> int:
     mincore = ctypes.CDLL(None, use_errno=True).mincore
     mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]

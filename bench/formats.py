@@ -37,8 +37,9 @@ class Format(ABC):
     def write(self, data: Data, path: Path) -> None:
         """Store the workload durably."""
 
-    def scan(self, path: Path) -> pa.Table:
-        raise NotImplementedError(f"{self.name} does not read to Arrow")
+    @abstractmethod
+    def scan(self, path: Path) -> Any:
+        """Open the file and read all of it, to Arrow if the library can."""
 
     def open(self, path: Path) -> Reader:
         raise NotImplementedError(f"{self.name} has no random access")
@@ -46,6 +47,9 @@ class Format(ABC):
     def order(self, indices: Indices) -> Any:
         """Indices as `take` likes them best. Preparing them is not timed."""
         return sorted(indices.tolist())
+
+    def check_scanned(self, result: Any, data: Data) -> None:
+        tables.check_equal(result, data.table, self.name)
 
     def check_fetched(self, result: Any, expected: pa.Table) -> None:
         self.check_taken(result, expected)
@@ -123,10 +127,16 @@ class Ipc(Format):
             pieces = [get_batch(n).take(rows[numbers == n]) for n in np.unique(numbers).tolist()]
             return pa.Table.from_batches(pieces)
 
-        return Reader(fetch, take)
+        if self.is_batched:
+            return Reader(fetch, take)
+        whole = get_batch(0)
+        return Reader(lambda index: whole.slice(index, 1), whole.take)
 
-    def check_fetched(self, result: Any, expected: pa.Table) -> None:
-        self.check_taken(pa.table(result), expected)
+    def order(self, indices: Indices) -> Any:
+        return super().order(indices) if self.is_batched else pa.array(np.sort(indices))
+
+    def check_taken(self, result: Any, expected: pa.Table) -> None:
+        super().check_taken(pa.table(result), expected)
 
 
 class Parquet(Format):
@@ -215,6 +225,11 @@ class ArrayRecord(Format):
         writer.close()
         disk.sync(path)
 
+    def scan(self, path: Path) -> Any:
+        from array_record.python.array_record_module import ArrayRecordReader
+
+        return ArrayRecordReader(str(path)).read_all()
+
     def open(self, path: Path) -> Reader:
         from array_record.python.array_record_module import ArrayRecordReader
 
@@ -222,6 +237,9 @@ class ArrayRecord(Format):
         options = "readahead_buffer_size:0"
         read = ArrayRecordReader(str(path), options, file_reader_buffer_size=1 << 15).read
         return Reader(lambda index: read([index]), read)
+
+    def check_scanned(self, result: Any, data: Data) -> None:
+        tables.check(result == list(map(_pack, data.records())), "ArrayRecord lost records")
 
     def check_taken(self, result: Any, expected: pa.Table) -> None:
         def value(scalar: pa.Scalar) -> Any:

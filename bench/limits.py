@@ -10,10 +10,9 @@ import numpy as np
 import zstandard
 
 from bench import disk
-from bench.data import Data, Indices
+from bench.data import Data
 
 CORES = len(os.sched_getaffinity(0))
-PAGE_BYTES = 16 << 10
 _BLOCK_BYTES = 1 << 20
 _LEVEL = 1
 
@@ -23,8 +22,7 @@ _pool = ThreadPoolExecutor(CORES)
 class Bare:
     """The bytes of a workload's Arrow buffers, cut into as many equal rows as it has records.
 
-    Bulk work goes in blocks of 1 MiB on every core, into memory that is already there. Random
-    access decodes pages of 16 KiB, or of one row where that is larger.
+    Bulk work goes in blocks of 1 MiB on every core, into memory that is already there.
     """
 
     def __init__(self, data: Data) -> None:
@@ -32,17 +30,12 @@ class Bare:
         flat = np.concatenate([np.frombuffer(b, np.uint8) for b in buffers if b is not None])
         self.rows = flat[: len(data) * data.record_bytes].reshape(len(data), -1)
         self._rows_per_block = max(_BLOCK_BYTES // data.record_bytes, 1)
-        self._rows_per_page = max(PAGE_BYTES // data.record_bytes, 1)
         self._output = np.ones_like(self.rows)
-        self._decompressor = zstandard.ZstdDecompressor()
 
     @cached_property
     def blocks(self) -> list[bytes]:
-        return self._compress(self._rows_per_block)
-
-    @cached_property
-    def pages(self) -> list[bytes]:
-        return self._compress(self._rows_per_page)
+        compressor = zstandard.ZstdCompressor(_LEVEL)
+        return [compressor.compress(rows) for rows in _cut(self.rows, self._rows_per_block)]
 
     def write(self, path: Path) -> None:
         def compress(block: Any) -> bytes:
@@ -63,23 +56,6 @@ class Bare:
         outputs, inputs = (np.array_split(rows, CORES) for rows in (self._output, self.rows))
         list(_pool.map(np.copyto, outputs, inputs))
         return self._output
-
-    def decompress_one(self, index: int) -> bytes:
-        return self._decompressor.decompress(self.pages[index // self._rows_per_page])
-
-    def decompress_some(self, indices: Indices) -> Any:
-        frames: Any = [self.pages[n] for n in np.unique(indices // self._rows_per_page).tolist()]
-        return self._decompressor.multi_decompress_to_buffer(frames, threads=CORES)
-
-    def copy_one(self, index: int) -> Any:
-        return self.rows[index].copy()
-
-    def copy_some(self, indices: Indices) -> Any:
-        return self.rows[indices]
-
-    def _compress(self, rows_per_frame: int) -> list[bytes]:
-        compressor = zstandard.ZstdCompressor(_LEVEL)
-        return [compressor.compress(rows) for rows in _cut(self.rows, rows_per_frame)]
 
 
 @lru_cache(maxsize=1)

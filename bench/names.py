@@ -3,15 +3,18 @@
 OURS = "snapshot"
 
 ARRAY_RECORD = "ArrayRecord"
+HUGGING_FACE = "Hugging Face"
 IPC = "Arrow IPC"
 LANCE = "Lance"
 PARQUET = "Parquet"
 TENSORFLOW = "TensorFlow"
 VORTEX = "Vortex"
-PEERS = (ARRAY_RECORD, IPC, LANCE, PARQUET, TENSORFLOW, VORTEX)
+PEERS = (ARRAY_RECORD, HUGGING_FACE, IPC, LANCE, PARQUET, TENSORFLOW, VORTEX)
 
 BARE_READ = "bare read"
 BARE_ZSTD = "bare zstd"
+FLOOR = "floor"
+IN_MEMORY = "in memory"
 MEMCPY = "memcpy"
 NUMPY = "numpy"
 

@@ -9,13 +9,11 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import numpy as np
 import pyarrow as pa  # also so that no probe times its import
 
 import snapshot
 
 SPLITS = 8
-_FETCHES = 2_000
 _POLL_SECONDS = 0.005
 
 # A probe prepares what is not to be timed, and returns a call that counts the records it handles.
@@ -29,7 +27,7 @@ def run(probe: Callable[..., Timed], *arguments: object) -> tuple[float, int, in
     with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=root) as child:
         # The kernel keeps no high-water mark of RssAnon, and a thread within would need the GIL.
         while True:
-            peak = max(peak, _heap_bytes(child.pid))
+            peak = max(peak, heap_bytes(child.pid))
             try:
                 output, _ = child.communicate(timeout=_POLL_SECONDS)
                 break
@@ -67,17 +65,6 @@ def convert(source: str, target: str) -> Timed:
     return partial(snapshot.convert, source, target, format="arrow")
 
 
-def fetch(path: str, seed: str) -> Timed:
-    snap = snapshot.open(path)
-    warm_up, indices = np.random.default_rng(int(seed)).integers(len(snap), size=(2, _FETCHES))
-
-    def fetch_all(indices: list[int]) -> int:
-        return sum(1 for _ in map(snap.__getitem__, indices))
-
-    fetch_all(warm_up.tolist())
-    return partial(fetch_all, indices.tolist())
-
-
 def build(target: str, workers: str, steps: str) -> Timed:
     def run_build() -> int:
         work = partial(produce, steps=int(steps))
@@ -97,7 +84,7 @@ def produce(split: int, steps: int) -> list[dict[str, Any]]:
     return records
 
 
-def _heap_bytes(pid: int) -> int:
+def heap_bytes(pid: int) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return sum(int(line.split()[1]) << 10 for line in lines if line.startswith("RssAnon:"))
 

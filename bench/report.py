@@ -9,8 +9,8 @@ import click
 
 from bench import names
 from bench.comparison import against_peers
-from bench.lines import LINES
-from bench.questions import HEADLINES, Question, questions
+from bench.lines import HEADLINES, LINES, QUESTIONS
+from bench.lines.line import Question
 from bench.results import DEFAULT_PATH, TIMES, Metric, Results, Samples, ratio, show, show_number
 
 README = Path(__file__).parents[1] / "README.md"
@@ -43,7 +43,7 @@ def main(results_path: Path, page: Path, readme: Path) -> None:
 
 
 def page_sections(results: Results, chart_name: str) -> dict[str, str]:
-    answers = (block for question in questions() for block in _answer(question, results))
+    answers = (block for question in QUESTIONS for block in _answer(question, results))
     return {
         "chart": f"![The size and speed of each peer, relative to snapshot]({chart_name})",
         "answers": "\n\n".join(answers),
@@ -56,7 +56,8 @@ def readme_sections(results: Results) -> dict[str, str]:
     rows = []
     for key in HEADLINES:
         spans = {peer: _span(each.values()) for peer, each in against_peers(results, key).items()}
-        rows.append({"Measurement": LINES[key].title, **spans})
+        if spans:
+            rows.append({"Measurement": LINES[key].title, **spans})
     return {"headline": _table(rows)}
 
 
@@ -74,9 +75,11 @@ def _answer(question: Question, results: Results) -> list[str]:
     """A heading, and a table for each metric. Nothing if none of its lines was measured."""
     tables: dict[Metric, list[Row]] = {}
     for key in question.lines:
-        for position, (workload, measurement) in enumerate(results.lines.get(key, {}).items()):
-            title = "" if position else LINES[key].title
+        titled: set[Metric] = set()
+        for workload, measurement in results.lines.get(key, {}).items():
             for metric, samples in measurement.items():
+                title = "" if metric in titled else LINES[key].title
+                titled.add(metric)
                 figures = {name: _figure(samples, name, metric) for name in samples}
                 row = {metric.capitalize(): title, "Workload": workload, **figures}
                 tables.setdefault(metric, []).append(row)
@@ -95,7 +98,7 @@ def _figure(samples: Samples, name: str, metric: Metric) -> str:
 
 def _losses(results: Results) -> str:
     rows = []
-    for key in (key for question in questions() for key in question.lines):
+    for key in LINES:
         for peer, ratios in against_peers(results, key).items():
             wins = [
                 f"{workload} {show_number(1 / relative)}{TIMES}".strip()

@@ -11,7 +11,7 @@ DEFAULT_PATH = Path(__file__).with_name("results.json")
 NO_WORKLOAD = ""
 TIMES = "\N{MULTIPLICATION SIGN}"
 
-Metric = Literal["time", "size", "heap"]
+Metric = Literal["time", "size", "heap", "read"]
 # For each contender, its figure in each round, in seconds or bytes. The first is the reference.
 Samples = dict[str, list[float]]
 Measurement = dict[Metric, Samples]
@@ -24,7 +24,8 @@ def ratio(numerators: list[float], denominators: list[float]) -> float:
 
 def show(value: float, metric: Metric) -> str:
     if metric != "time":
-        return f"{show_number(value / 2**20)} MiB"
+        unit, size = ("MiB", 2**20) if value >= 2**17 else ("KiB", 2**10)
+        return f"{show_number(value / size)} {unit}"
     if value >= 1:
         return f"{show_number(value)} s"
     return f"{show_number(value * 1e3)} ms" if value >= 1e-3 else f"{show_number(value * 1e6)} µs"
@@ -67,7 +68,11 @@ class Results:
         self.lines.setdefault(line, {})[workload] = measurement
 
     def forget(self, line: str, workload: str) -> None:
-        self.lines.get(line, {}).pop(workload, None)
+        """A line that brings its own data loses all its cases."""
+        if workload == NO_WORKLOAD:
+            self.lines.pop(line, None)
+        else:
+            self.lines.get(line, {}).pop(workload, None)
 
     def save(self, path: Path) -> None:
         draft = path.with_name(path.name + ".draft")

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from fnmatch import filter as matching
 from functools import partial
@@ -15,12 +15,14 @@ import click
 
 from bench import disk, machine
 from bench.data import ALL_WORKLOADS, Data, Scratch
-from bench.goals import goals_of
-from bench.lines import LINES, StandaloneLine, WorkloadLine
+from bench.goals import Goal
+from bench.lines import LINES
+from bench.lines.line import CompoundLine, StandaloneLine, WorkloadLine
 from bench.results import DEFAULT_PATH, NO_WORKLOAD, Measurement, Results, show
 from bench.timing import Rounds
 
-Job = tuple[str, str, Callable[[Rounds], Measurement]]
+# A line, its workload, and a call that gives a measurement for that workload or for each case.
+Job = tuple[str, str, Callable[[Rounds], Mapping[str, Measurement]]]
 
 
 @click.command(epilog=f"Lines: {', '.join(LINES)}.")
@@ -50,7 +52,7 @@ def main(
     """Measure snapshot beside its peers. Exits with 1 if a line could not be measured."""
     keys = select(only, workloads)
     results_path = results_path or (DEFAULT_PATH if scale == 1 else None)
-    missed, failed = [], []
+    missed, failed, durations = [], [], dict.fromkeys(keys, 0.0)
     with ExitStack() as stack:
         kept = scratch or Path(stack.enter_context(TemporaryDirectory(prefix="bench-"))).resolve()
         kept.mkdir(parents=True, exist_ok=True)
@@ -61,22 +63,30 @@ def main(
         except ValueError as error:
             raise click.UsageError(f"{error}; delete it, or give other --results") from error
 
+        start = perf_counter()
         for key, workload, measure in _jobs(keys, workloads, scale, Scratch(kept, fresh)):
-            label, start = f"{key} {workload}".strip(), perf_counter()
+            label, goals = f"{key} {workload}".strip(), LINES[key].goals
             try:
-                measurement = measure(Rounds(pairs, _judged(key)))
+                measurements = measure(_rounds(pairs, goals))
             except Exception:
                 # The other lines are still worth their minutes, but an older figure must not stay.
                 traceback.print_exc()
                 failed.append(label)
                 results.forget(key, workload)
-            else:
-                click.secho(f"{label}  [{perf_counter() - start:.0f} s]", bold=True)
-                missed += [f"{label}: {goal}" for goal in _print(key, workload, measurement)]
-                results.record(key, workload, measurement)
+                measurements = {}
+            seconds, start = perf_counter() - start, perf_counter()
+            durations[key] += seconds
+            click.secho(f"{label}  [{seconds:.1f} s]", bold=True)
+            for case, measurement in measurements.items():
+                if case != workload:
+                    click.echo(f" {case}")
+                missed += [f"{key} {case}: {text}" for text in _print(goals, case, measurement)]
+                results.record(key, case, measurement)
             if results_path:
                 results.save(results_path)
 
+    spent = ", ".join(f"{key} {seconds:.0f}" for key, seconds in durations.items())
+    click.echo(f"\nSeconds: {sum(durations.values()):.0f} in all; {spent}")
     click.secho(f"\nGoals missed: {len(missed)}", bold=True)
     for entry in missed:
         click.echo(f"  {entry}")
@@ -104,27 +114,36 @@ def _jobs(
         for key, line in lines.items():
             if isinstance(line, WorkloadLine) and workload in line.workloads:
                 data = data or Data.generate(workload, scale, folder)
-                yield key, workload, partial(line.measure, data)
+                yield key, workload, partial(_as_case, workload, partial(line.measure, data))
         disk.remove(folder.fresh)
     for key, line in lines.items():
         if isinstance(line, StandaloneLine):
+            measure = partial(line.measure, scale, scratch / key)
+            yield key, NO_WORKLOAD, partial(_as_case, NO_WORKLOAD, measure)
+        elif isinstance(line, CompoundLine):
             yield key, NO_WORKLOAD, partial(line.measure, scale, scratch / key)
-            disk.remove((scratch / key).fresh)
+        disk.remove((scratch / key).fresh)
 
 
-def _judged(key: str) -> set[str]:
-    return {name for goal in goals_of(key) for name in (goal.of, goal.against)}
+def _as_case(
+    name: str, measure: Callable[[Rounds], Measurement], rounds: Rounds
+) -> dict[str, Measurement]:
+    return {name: measure(rounds)}
 
 
-def _print(key: str, workload: str, measurement: Measurement) -> list[str]:
+def _rounds(count: int, goals: Sequence[Goal]) -> Rounds:
+    groups = [goal.rivals for goal in goals if goal.rivals]
+    return Rounds(count, {goal.of for goal in goals}, groups)
+
+
+def _print(goals: Sequence[Goal], workload: str, measurement: Measurement) -> list[str]:
     """Show a line's figures and verdicts, and return those of the goals that it missed."""
     for metric, samples in measurement.items():
         figures = (f"{name} {show(median(values), metric)}" for name, values in samples.items())
         click.echo(f"  {', '.join(figures)}")
     missed = []
-    for goal in goals_of(key):
-        is_met = goal.is_met(measurement, workload)
-        text = f"{goal.verdict(measurement, workload)}, {goal}"
+    for goal in (goal for goal in goals if goal.is_for(workload)):
+        is_met, text = goal.is_met(measurement, workload), goal.verdict(measurement, workload)
         click.secho(f"  {text}", fg="green" if is_met else "red")
         if not is_met:
             missed.append(text)

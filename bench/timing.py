@@ -2,11 +2,16 @@
 
 import gc
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
+from statistics import median
 from time import perf_counter
+from typing import Any
 
-from bench.results import Measurement, Metric
+from bench.results import Measurement, Metric, Samples
+
+_TURN_PARTS, _TURN_SECONDS = 8, 0.2
 
 # Given the number of a round, does the work once and returns its figures.
 Contender = Callable[[int], Mapping[Metric, float]]
@@ -16,14 +21,23 @@ Contender = Callable[[int], Mapping[Metric, float]]
 class Rounds:
     """How long a race goes on.
 
-    Those named in `judged` run all `count` rounds. Any other contender retires once it has run
-    `minimum` rounds and used `seconds`, and the first runs for as long as another does.
+    Those named in `judged` run all `count` rounds, as does whoever leads one of the `groups`. Any
+    other contender retires once it has run `minimum` rounds and used `seconds`, or has used
+    `max_seconds`. The first runs for as long as another does.
     """
 
     count: int
     judged: Collection[str] = ()
+    groups: Collection[Collection[str]] = ()
     minimum: int = 3
-    seconds: float = 1.5
+    seconds: float = 0.5
+    max_seconds: float = 2
+
+    def is_over_for(self, name: str, done: Samples, spent: float) -> bool:
+        leaders = (min(g, key=lambda n: median(done.get(n, [inf]))) for g in self.groups)
+        if name in self.judged or name in leaders:
+            return False
+        return spent >= (self.seconds if len(done[name]) >= self.minimum else self.max_seconds)
 
 
 def race(contenders: Mapping[str, Contender], rounds: Rounds) -> Measurement:
@@ -36,8 +50,9 @@ def race(contenders: Mapping[str, Contender], rounds: Rounds) -> Measurement:
     gc.freeze()
     try:
         for number in range(rounds.count):
-            if number >= rounds.minimum and others:
-                others = [n for n in others if n in rounds.judged or spent[n] < rounds.seconds]
+            if number and others:
+                done = next(iter(measurement.values()))
+                others = [n for n in others if not rounds.is_over_for(n, done, spent[n])]
                 if not others:
                     break
             for name in [reference, *others][:: -1 if number % 2 else 1]:
@@ -56,6 +71,17 @@ def clock(call: Callable[[], object], *, per: int = 1) -> dict[Metric, float]:
     start = perf_counter()
     _result = call()
     return {"time": (perf_counter() - start) / per}
+
+
+def clock_each(serve: Callable[[Any], object], requests: Sequence[Any]) -> dict[Metric, float]:
+    """The mean time of a request. A slow contender stops early, once it has had its turn."""
+    step, served, seconds = max(len(requests) // _TURN_PARTS, 1), 0, 0.0
+    while served < len(requests) and seconds < _TURN_SECONDS:
+        part, start = requests[served : served + step], perf_counter()
+        drain(map(serve, part))
+        seconds += perf_counter() - start
+        served += len(part)
+    return {"time": seconds / served}
 
 
 def drain(items: Iterable[object]) -> None:

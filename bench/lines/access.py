@@ -1,13 +1,16 @@
 """Random access. In a round everyone gets the same indices, and every round has new ones."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bench import disk, names
 from bench.data import Data
+from bench.floor.reading import Reading
+from bench.floor.recording import replay
 from bench.formats import (
     ARRAY_RECORD,
     IPC,
@@ -19,98 +22,152 @@ from bench.formats import (
     Format,
     Reader,
 )
-from bench.limits import PAGE_BYTES, bare_of
+from bench.goals import Goal
+from bench.lines.line import Question, WorkloadLine
 from bench.results import Measurement, Metric
-from bench.timing import Contender, Rounds, clock, drain, race
+from bench.timing import Contender, Rounds, clock_each, race
 
-_FETCHES = 300
-_COLD_FETCHES = 50
-_TAKES, _TAKE_SIZE = 4, 256
-_CHECKED_FETCHES = 100
+TAKE_SIZE = 256
 # No round has this number, so the checks use indices of their own.
-_CHECK_SEED = 2**32
+CHECK_SEED = 2**32
+ZSTD_FORMATS = (OURS, LANCE, ARRAY_RECORD, VORTEX, IPC)
 
-_ZSTD = (OURS, LANCE, ARRAY_RECORD, VORTEX, IPC)
-_RAW = (OURS_RAW, LANCE, ARRAY_RECORD, VORTEX, IPC_WHOLE)
-
-
-def fetch(data: Data, rounds: Rounds, *, raw: bool) -> Measurement:
-    def requests(seed: int) -> list[int]:
-        return _single_indices(data, seed, _FETCHES)
-
-    def fetching(format: Format) -> Contender:
-        return _serving(_checked_reader(format, data).fetch, requests, format.file(data))
-
-    contenders = {format.name: fetching(format) for format in (_RAW if raw else _ZSTD)}
-    bare = bare_of(data)
-    name, limit = (names.MEMCPY, bare.copy_one) if raw else (names.BARE_ZSTD, bare.decompress_one)
-    limit(0)  # compresses its pages on first use
-    return race({**contenders, name: _serving(limit, requests)}, rounds)
+_RAW_FORMATS = (OURS_RAW, LANCE, ARRAY_RECORD, VORTEX, IPC_WHOLE)
+_FETCHES, _CHECKED_FETCHES = 400, 30
+_TAKES = 16
+# Recording a floor's calls takes far longer than making them.
+_FLOOR_TAKES = 4
 
 
-def take(data: Data, rounds: Rounds, *, raw: bool) -> Measurement:
-    def requests(seed: int, order: Callable[[Any], Any] = lambda indices: indices) -> list[Any]:
-        return list(map(order, data.draw(seed, _TAKES, _TAKE_SIZE)))
+def fetch(data: Data, rounds: Rounds, *, formats: Sequence[Format]) -> Measurement:
+    requests = partial(single_indices, data, count=_FETCHES)
+    contenders = {
+        format.name: serving(checked_reader(format, data).fetch, requests, format.file(data))
+        for format in formats
+    }
+    path = formats[0].file(data)
+    floor = _checked_floor(path, data)
+    contenders[names.FLOOR] = serving(
+        replay, lambda seed: [floor.records([index]) for index in requests(seed)], path
+    )
+    return race(contenders, rounds)
+
+
+def take(data: Data, rounds: Rounds, *, formats: Sequence[Format]) -> Measurement:
+    def taking(format: Format) -> Contender:
+        reader = _checked_taker(format, data)
+        if format in (OURS_RAW, IPC_WHOLE):  # so that every page is mapped, and ours verified
+            for indices in np.array_split(np.arange(len(data)), 16):
+                reader.take(format.order(indices))
+        return serving(reader.take, partial(_batches, data, format, _TAKES), format.file(data))
+
+    contenders = {format.name: taking(format) for format in formats}
+    path = formats[0].file(data)
+    floor = _checked_floor(path, data)
+    floor.verifies_raw = False
+
+    def recorded(seed: int) -> list[Any]:
+        return list(map(floor.records, data.draw(seed, _FLOOR_TAKES, TAKE_SIZE).tolist()))
+
+    return race({**contenders, names.FLOOR: serving(replay, recorded, path)}, rounds)
+
+
+def first_take(data: Data, rounds: Rounds) -> Measurement:
+    """The first batch from a file that was just opened."""
 
     def taking(format: Format) -> Contender:
-        reader, ordered = format.open(format.file(data)), partial(requests, order=format.order)
-        for indices in ordered(_CHECK_SEED):
-            format.check_taken(reader.take(indices), data.table.take(indices))
-        return _serving(reader.take, ordered, format.file(data))
+        _checked_taker(format, data)
+        path, requests = format.file(data), partial(_batches, data, format, 1)
+        return lambda number: serving(format.open(path).take, requests, path)(number)
 
-    contenders = {format.name: taking(format) for format in (_RAW if raw else _ZSTD)}
-    bare = bare_of(data)
-    name, limit = (names.MEMCPY, bare.copy_some) if raw else (names.BARE_ZSTD, bare.decompress_some)
-    limit(requests(_CHECK_SEED)[0])  # compresses its pages on first use
-    return race({**contenders, name: _serving(limit, requests)}, rounds)
+    def run_floor(number: int) -> dict[Metric, float]:
+        floor = Reading(path := OURS_RAW.file(data))
+        calls = floor.records(single_indices(data, number, TAKE_SIZE))
+        floor.stored.unmap_pages()
+        disk.warm(path)
+        return clock_each(replay, [calls])
 
-
-def cold_fetch(data: Data, rounds: Rounds) -> Measurement:
-    def cold(path: Path, open_and_fetch: Callable[[list[int]], None]) -> Contender:
-        def run(number: int) -> dict[Metric, float]:
-            indices = _single_indices(data, number, _COLD_FETCHES)
-            disk.evict(path)
-            return clock(partial(open_and_fetch, indices), per=len(indices))
-
-        return run
-
-    def fetching(format: Format) -> Contender:
-        _checked_reader(format, data)
-        path = format.file(data)
-        return cold(path, lambda indices: drain(map(format.open(path).fetch, indices)))
-
-    shard = max(disk.files(OURS.file(data)), key=disk.size)
-
-    def read_pages(indices: Iterable[int]) -> None:
-        stride, length = disk.size(shard) // len(data), max(PAGE_BYTES, data.record_bytes)
-        with shard.open("rb") as file:
-            drain(os.pread(file.fileno(), length, index * stride) for index in indices)
-
-    contenders = {format.name: fetching(format) for format in _ZSTD}
-    return race({**contenders, names.BARE_READ: cold(shard, read_pages)}, rounds)
+    contenders = {format.name: taking(format) for format in _RAW_FORMATS}
+    return race({**contenders, names.FLOOR: run_floor}, rounds)
 
 
-def _single_indices(data: Data, seed: int, count: int) -> list[int]:
+def single_indices(data: Data, seed: int, count: int) -> list[int]:
     indices: list[int] = data.draw(seed, 1, count)[0].tolist()
     return indices
 
 
-def _checked_reader(format: Format, data: Data) -> Reader:
+def checked_reader(format: Format, data: Data) -> Reader:
     reader = format.open(format.file(data))
-    for index in _single_indices(data, _CHECK_SEED, _CHECKED_FETCHES):
+    for index in single_indices(data, CHECK_SEED, _CHECKED_FETCHES):
         format.check_fetched(reader.fetch(index), data.table.slice(index, 1))
     return reader
 
 
-def _serving(
-    serve: Callable[[Any], object],
-    requests: Callable[[int], Sequence[Any]],
-    path: Path | None = None,
+def serving(
+    serve: Callable[[Any], object], requests: Callable[[int], Sequence[Any]], path: Path
 ) -> Contender:
     def run(number: int) -> dict[Metric, float]:
         prepared = requests(number)
-        if path is not None:
-            disk.warm(path)
-        return clock(lambda: drain(map(serve, prepared)), per=len(prepared))
+        disk.warm(path)
+        return clock_each(serve, prepared)
 
     return run
+
+
+def _batches(data: Data, format: Format, count: int, seed: int) -> list[Any]:
+    return list(map(format.order, data.draw(seed, count, TAKE_SIZE)))
+
+
+def _checked_taker(format: Format, data: Data) -> Reader:
+    reader = format.open(format.file(data))
+    for indices in _batches(data, format, 2, CHECK_SEED):
+        format.check_taken(reader.take(indices), data.table.take(indices))
+    return reader
+
+
+def _checked_floor(path: Path, data: Data) -> Reading:
+    floor, indices = Reading(path), single_indices(data, CHECK_SEED, _CHECKED_FETCHES)
+    floor.records(indices, data.columns)
+    for index in indices:
+        floor.records([index], data.columns)
+    return floor
+
+
+_BEATS_PEERS = Goal("within", 1, (names.ARRAY_RECORD, names.LANCE, names.VORTEX))
+
+QUESTIONS = (
+    Question(
+        "How fast is one random record?",
+        {
+            "fetch-zstd": WorkloadLine(
+                "One random record, zstd",
+                partial(fetch, formats=ZSTD_FORMATS),
+                (Goal("within", 1.5, names.ARRAY_RECORD, but={"rows": 3, "images": 2}),),
+            ),
+            "fetch-raw": WorkloadLine(
+                "One random record, uncompressed",
+                partial(fetch, formats=_RAW_FORMATS),
+                (Goal("within", 0.75, names.ARRAY_RECORD), _BEATS_PEERS),
+            ),
+        },
+    ),
+    Question(
+        "How fast is a batch of random records?",
+        {
+            "take-zstd": WorkloadLine(
+                "256 random records, zstd",
+                partial(take, formats=ZSTD_FORMATS),
+                (Goal("within", 1.25, names.ARRAY_RECORD, but={"rows": 2, "images": 1.5}),),
+            ),
+            "take-raw": WorkloadLine(
+                "256 random records, uncompressed",
+                partial(take, formats=_RAW_FORMATS),
+                (Goal("within", 1.5, names.IPC, but={"rows": 3}), _BEATS_PEERS),
+            ),
+            "take-first": WorkloadLine("The first 256 after opening, uncompressed", first_take),
+        },
+        "An uncompressed page is verified when it is first read. The uncompressed rows are for "
+        "pages that have been read before, as in a second epoch. In the first batch after opening, "
+        "each library reads its indexes, and `snapshot` verifies every page that it touches.",
+    ),
+)

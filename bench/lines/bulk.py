@@ -1,74 +1,75 @@
-"""Writing and reading a whole workload."""
+"""Writing and reading a whole workload, and the size of its files."""
 
-import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from bench import disk, names, tables
 from bench.data import Data
-from bench.formats import ARRAY_RECORD, IPC, LANCE, OURS, PARQUET, VORTEX, Format
+from bench.floor.reading import Reading
+from bench.floor.recording import replay
+from bench.floor.writing import Writing
+from bench.formats import (
+    ARRAY_RECORD,
+    IPC,
+    IPC_WHOLE,
+    LANCE,
+    OURS,
+    OURS_RAW,
+    PARQUET,
+    VORTEX,
+    Format,
+)
+from bench.goals import Goal
 from bench.limits import bare_of
+from bench.lines.line import Question, WorkloadLine
+from bench.other_workloads import OTHER_WORKLOADS
 from bench.results import Measurement, Metric
 from bench.timing import Contender, Rounds, clock, race
 
-_COLUMNAR = (OURS, IPC, PARQUET, LANCE, VORTEX)
-
-
-def write(data: Data, rounds: Rounds) -> Measurement:
-    ours = data.scratch.output("checked")
-    OURS.write(data, ours)
-    for format in _COLUMNAR:
-        # A peer's stored file came from the very call that is timed.
-        _check_scan(format, ours if format is OURS else format.file(data), data)
-    disk.remove(ours)
-    contenders = {f.name: writing(partial(f.write, data), data) for f in _COLUMNAR}
-    return race({**contenders, names.BARE_ZSTD: writing(bare_of(data).write, data)}, rounds)
+COLUMNAR = (OURS, IPC, PARQUET, LANCE, VORTEX)
 
 
 def size(data: Data, rounds: Rounds) -> Measurement:
-    for format in _COLUMNAR:
-        _check_scan(format, format.file(data), data)
-    sizes = {format.name: disk.size(format.file(data)) for format in (*_COLUMNAR, ARRAY_RECORD)}
-    bare = bare_of(data)
-    sizes |= {names.BARE_ZSTD: sum(map(len, bare.blocks)), names.MEMCPY: bare.rows.nbytes}
-    return {"size": {name: [size] for name, size in sizes.items()}}
+    for format in COLUMNAR:
+        check_scan(format, format.file(data), data)
+    return _sizes(data, (*COLUMNAR, ARRAY_RECORD))
 
 
 def other_size(data: Data, rounds: Rounds) -> Measurement:
-    formats = (OURS, PARQUET, VORTEX)
     # As numpy, since `to_arrow` widens bfloat16.
     OURS.check_taken(OURS.open(OURS.file(data)).take(range(len(data))), data.table)
     for format in (PARQUET, VORTEX):
-        _check_scan(format, format.file(data), data)
-    sizes = {format.name: disk.size(format.file(data)) for format in formats}
-    sizes[names.MEMCPY] = data.table.nbytes
-    return {"size": {name: [size] for name, size in sizes.items()}}
+        check_scan(format, format.file(data), data)
+    return _sizes(data, (OURS, PARQUET, VORTEX))
 
 
-def scan(data: Data, rounds: Rounds) -> Measurement:
+def write(data: Data, rounds: Rounds) -> Measurement:
+    ours = data.scratch.file("from-arrow", partial(OURS.write, data), keep=False)
+    for format in COLUMNAR:
+        # A peer's stored file came from the very call that is timed.
+        check_scan(format, ours if format is OURS else format.file(data), data)
+    contenders = {f.name: writing(partial(f.write, data), data) for f in COLUMNAR}
+    return race({**contenders, names.FLOOR: writing(Writing(ours).write, data)}, rounds)
+
+
+def scan(data: Data, rounds: Rounds, *, formats: Sequence[Format]) -> Measurement:
     def scanning(format: Format) -> Contender:
         path = format.file(data)
-        _check_scan(format, path, data)
+        check_scan(format, path, data)
         return reading(partial(format.scan, path), path, disk.warm)
 
-    contenders = {format.name: scanning(format) for format in _COLUMNAR}
-    return race(contenders | read_limits(data), rounds)
+    contenders = {format.name: scanning(format) for format in formats}
+    floor = Reading(ours := formats[0].file(data))
+    calls = floor.everything(data.columns)
 
+    def prepare(path: Path) -> None:
+        floor.stored.unmap_pages()
+        disk.warm(path)
 
-def cold_scan(data: Data, rounds: Rounds) -> Measurement:
-    def scanning(format: Format) -> Contender:
-        path = format.file(data)
-        _check_scan(format, path, data)
-        return reading(lambda: _touch(format.scan(path)), path, disk.evict)
-
-    contenders = {format.name: scanning(format) for format in _COLUMNAR}
-    ours = OURS.file(data)
-    contenders[names.BARE_READ] = reading(partial(disk.warm, ours), ours, disk.evict)
-    return race(contenders, rounds)
+    return race({**contenders, names.FLOOR: reading(partial(replay, calls), ours, prepare)}, rounds)
 
 
 def writing(write: Callable[[Path], object], data: Data, *, per: int = 1) -> Contender:
@@ -99,13 +100,61 @@ def read_limits(data: Data, *, per: int = 1) -> dict[str, Contender]:
     }
 
 
-def _check_scan(format: Format, path: Path, data: Data) -> None:
-    tables.check_equal(format.scan(path), data.table, format.name)
+def check_scan(format: Format, path: Path, data: Data) -> None:
+    """Several lines read the same file, which is checked only for the first."""
+    if path not in data.checked_files:
+        format.check_scanned(format.scan(path), data)
+        data.checked_files.add(path)
 
 
-def _touch(table: pa.Table) -> pa.Table:
-    """Read a byte of every page: a table that only maps its file has not been read yet."""
-    for chunk in (chunk for column in table.columns for chunk in column.chunks):
-        for buffer in filter(None, chunk.buffers()):
-            np.frombuffer(buffer, np.uint8)[:: mmap.PAGESIZE].sum()
-    return table
+def _sizes(data: Data, formats: Sequence[Format]) -> Measurement:
+    sizes = {format.name: disk.size(format.file(data)) for format in formats}
+    sizes[names.IN_MEMORY] = data.table.nbytes
+    return {"size": {name: [size] for name, size in sizes.items()}}
+
+
+_PEERS = (names.ARRAY_RECORD, names.LANCE, names.PARQUET, names.VORTEX)
+
+QUESTIONS = (
+    Question(
+        "How small are the files?",
+        {
+            "size": WorkloadLine(
+                "Size on disk",
+                size,
+                (Goal("within", 1, (*_PEERS, names.IPC), metric="size", but={"images": 0.85}),),
+            ),
+            "size-other": WorkloadLine(
+                "Size of other data",
+                other_size,
+                (Goal("within", 1.1, (names.PARQUET, names.VORTEX), metric="size"),),
+                tuple(OTHER_WORKLOADS),
+            ),
+        },
+    ),
+    Question(
+        "How fast is writing?",
+        {
+            "write": WorkloadLine(
+                "Write an Arrow table, synced", write, (Goal("faster", 1.5, names.IPC),)
+            )
+        },
+    ),
+    Question(
+        "How fast is reading everything?",
+        {
+            "scan": WorkloadLine(
+                "Open and read all to Arrow",
+                partial(scan, formats=COLUMNAR),
+                (Goal("faster", 1.5, names.IPC, but={"images": 1.1}),),
+            ),
+            "scan-raw": WorkloadLine(
+                "Open and read all, uncompressed",
+                partial(scan, formats=(OURS_RAW, IPC_WHOLE, PARQUET, LANCE, VORTEX, ARRAY_RECORD)),
+                (Goal("within", 1, names.VORTEX), Goal("within", 1, _PEERS)),
+            ),
+        },
+        "Uncompressed Arrow IPC only maps its file, and reads none of the data. `snapshot` also "
+        "returns views of a map, but first verifies every byte.",
+    ),
+)

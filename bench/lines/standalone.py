@@ -5,15 +5,16 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import snapshot
-from bench import disk, names, probes, tables
+from bench import disk, names, probes, tables, wide
 from bench.data import Scratch
+from bench.goals import Goal
 from bench.lines.bulk import reading
+from bench.lines.line import Question, StandaloneLine
 from bench.results import Measurement, Metric
 from bench.timing import Contender, Rounds, clock, race
 
@@ -25,7 +26,7 @@ _SLOW_ROUNDS = 3
 
 def import_time(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
     modules = {
-        names.OURS: "snapshot",
+        names.OURS: "snapshot; snapshot.open, snapshot.write",  # its names load on first use
         names.NUMPY: "numpy",
         names.IPC: "pyarrow",
         names.PARQUET: "pyarrow.parquet",
@@ -45,15 +46,12 @@ def first_record(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
 def many_shards(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
     count = max(int(_SHARDS * scale), 1)
 
-    def write(path: Path) -> None:
-        records = ({"label": number} for number in range(count))
-        snapshot.write(path, records, max_shard_bytes=1, max_batch_bytes=1)
-
     def describe() -> tuple[int, snapshot.Schema]:
         with snapshot.open(path) as snap:
             return len(snap), snap.schema
 
-    path = scratch.file("shards", write, keep=False)
+    one = scratch.file("one", lambda path: snapshot.write(path, [{"label": 1}]), keep=False)
+    wide.repeat(one, path := scratch.output("shards"), copies=count)
     tables.check(len(list(path.rglob("*.shard"))) == count, "not one shard for each record")
     expected = count, snapshot.Schema({"label": snapshot.Field("int64", ())})
     tables.check(describe() == expected, "the wrong length or schema")
@@ -107,7 +105,7 @@ def build(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
         return {"time": seconds}
 
     contenders = {names.TWO_PROCESSES: partial(run, 2), names.ONE_PROCESS: partial(run, 1)}
-    return race(contenders, rounds)
+    return race(contenders, replace(rounds, count=min(rounds.count, _SLOW_ROUNDS)))
 
 
 def _starting(code: str) -> Contender:
@@ -122,3 +120,35 @@ def _starting(code: str) -> Contender:
 
     run(0)
     return run
+
+
+QUESTIONS = (
+    Question(
+        "How long does it take to start?",
+        {
+            "import": StandaloneLine("Import", import_time, (Goal("within", 2, names.NUMPY),)),
+            "import-and-read": StandaloneLine("Import, open and read a record", first_record),
+            "many-shards": StandaloneLine("Open 10,000 shards", many_shards, (Goal("under", 0.2),)),
+        },
+    ),
+    Question(
+        "How fast is a slice of a huge tensor?",
+        {
+            "lazy-tensor": StandaloneLine(
+                "Slice a lazy tensor of 2.5 GiB",
+                lazy_tensor,
+                (Goal("faster", 20, names.WHOLE_TENSOR, names.TWO_ROWS),),
+            )
+        },
+    ),
+    Question(
+        "Does a second process speed up a build?",
+        {
+            "build": StandaloneLine(
+                "Build, bound by the CPU",
+                build,
+                (Goal("faster", 1.7, names.ONE_PROCESS, names.TWO_PROCESSES),),
+            )
+        },
+    ),
+)

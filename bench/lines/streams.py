@@ -13,8 +13,10 @@ import snapshot
 from bench import disk, names, tables, tf_data
 from bench.data import Data
 from bench.formats import OURS
+from bench.goals import Goal
 from bench.limits import bare_of
 from bench.lines.bulk import read_limits, writing
+from bench.lines.line import Question, WorkloadLine
 from bench.results import Measurement, Metric
 from bench.tf_data import BATCH_SIZE
 from bench.tf_floor import Floor
@@ -137,3 +139,48 @@ def _checked_batches(data: Data, codec: str) -> Any:
 
 def _to_table(batches: Iterable[Any]) -> pa.Table:
     return pa.concat_tables(map(tables.from_columns, batches))
+
+
+_CODECS = {"none": "uncompressed", "gzip": "gzip", "snappy": "snappy"}
+
+QUESTIONS = (
+    Question(
+        "How fast is a Python loop over the records?",
+        {
+            "write-records": WorkloadLine(
+                "Write one by one, per record",
+                write_records,
+                (Goal("faster", 1.5, names.TENSORFLOW),),
+                ("rows",),
+            ),
+            "iterate": WorkloadLine(
+                "Iterate, per record",
+                iterate,
+                (Goal("faster", 15, names.TENSORFLOW, but={"rows": 40, "images": 2}),),
+            ),
+        },
+    ),
+    Question(
+        "How much does shuffling cost?",
+        {
+            "shuffle": WorkloadLine(
+                "Shuffled batches of 256, per record",
+                shuffle,
+                (Goal("faster", 0.5, names.IN_ORDER, names.BLOCK_SHUFFLE),),
+            )
+        },
+        'A block shuffle is `shuffle="block"`, and a global one is `shuffle=True`. A block shuffle '
+        "copies every record, while reading uncompressed data in order copies nothing.",
+    ),
+    Question(
+        "How fast is reading TensorFlow's own files?",
+        {
+            f"tensorflow-{codec}": WorkloadLine(
+                f"Batches from TensorFlow's folder, {label}, per record",
+                partial(tensorflow_batches, codec=codec),
+                (Goal("faster", 2, names.TENSORFLOW, but={"rows": 10, "images": 1}),),
+            )
+            for codec, label in _CODECS.items()
+        },
+    ),
+)

@@ -8,8 +8,9 @@ from click.testing import CliRunner
 
 from bench import formats, names, run, tables
 from bench.data import Data, Scratch
-from bench.goals import GOALS, Goal
-from bench.lines import LINES, WorkloadLine, bulk
+from bench.goals import Goal
+from bench.lines import LINES, QUESTIONS, bulk
+from bench.lines.line import CompoundLine, WorkloadLine
 from bench.results import Results, ratio
 from bench.timing import Rounds, race
 
@@ -43,6 +44,12 @@ def test_only_contenders_without_a_goal_retire(contenders, judged, expected):
     assert turns(contenders, Rounds(3, set(judged), minimum=1, seconds=0))[0] == expected
 
 
+def test_the_leader_of_a_group_does_not_retire():
+    contenders = {name: lambda _, time=time: {"time": time} for time, name in enumerate("abc")}
+    times = race(contenders, Rounds(3, groups=[("c", "b")], minimum=1, seconds=0))["time"]
+    assert times == {"a": [0, 0, 0], "b": [1, 1, 1], "c": [2]}
+
+
 def test_ratios_are_taken_within_rounds():
     assert ratio([2, 20, 3], [1, 10, 30, 99]) == 2
 
@@ -50,22 +57,35 @@ def test_ratios_are_taken_within_rounds():
 @pytest.mark.parametrize(
     ("goal", "workload", "verdict"),
     [
-        (Goal("x", "faster", 4, "peer"), "rows", "4× met"),
-        (Goal("x", "faster", 6, "peer", but={"images": 3}), "rows", "4× missed"),
-        (Goal("x", "faster", 6, "peer", but={"images": 3}), "images", "4× met"),
-        (Goal("x", "within", 0.25, "peer"), "rows", "0.25× met"),
-        (Goal("x", "within", 0.2, "peer"), "rows", "0.25× missed"),
-        (Goal("x", "under", 0.6), "rows", "500 ms met"),
-        (Goal("x", "under", 0.6, of="peer"), "rows", "2 s missed"),
+        (Goal("faster", 4, "peer"), "rows", "4× met"),
+        (Goal("faster", 6, "peer", but={"images": 3}), "rows", "4× missed"),
+        (Goal("faster", 6, "peer", but={"images": 3}), "images", "4× met"),
+        (Goal("within", 0.25, "peer"), "rows", "0.25× met"),
+        (Goal("within", 0.2, "peer"), "rows", "0.25× missed"),
+        (Goal("under", 0.6), "rows", "500 ms met"),
+        (Goal("under", 0.6, of="peer"), "rows", "2 s missed"),
     ],
 )
 def test_verdicts(goal, workload, verdict):
-    assert goal.verdict({"time": {names.OURS: [0.5], "peer": [2]}}, workload) == verdict
+    samples = {names.OURS: [0.5], "peer": [2], "slow peer": [5]}
+    assert goal.verdict({"time": samples}, workload).startswith(f"{verdict}: ")
 
 
-def test_goals_name_real_lines_and_workloads():
-    for goal in GOALS:
-        assert set(goal.but) <= set(getattr(LINES[goal.line], "workloads", ()))
+def test_a_verdict_names_the_best_peer_and_judges_the_floor():
+    samples = {names.OURS: [6], "a": [4], "b": [2], names.FLOOR: [1]}
+    assert Goal("within", 1, ("a", "b")).verdict({"time": samples}, "rows") == (
+        "3× missed: time at most 1× that of b, the best peer; floor 0.5× met"
+    )
+
+
+def test_goals_name_real_workloads():
+    for line in (line for line in LINES.values() if not isinstance(line, CompoundLine)):
+        for goal in line.goals:
+            assert {*goal.but, *goal.only} <= set(getattr(line, "workloads", ()))
+
+
+def test_no_two_lines_share_a_name():
+    assert len(LINES) == sum(len(question.lines) for question in QUESTIONS)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +108,7 @@ def test_the_check_sees_any_difference_but_layout(wrong):
 def test_a_wrong_result_is_never_timed(data, monkeypatch):
     monkeypatch.setattr(formats.OURS, "scan", lambda path: data.table[::-1])
     with pytest.raises(tables.WrongResultError, match="snapshot returned other values"):
-        bulk.scan(data, Rounds(1))
+        bulk.scan(data, Rounds(1), formats=[formats.OURS])
 
 
 def test_indices_are_new_in_each_round_and_distinct_in_a_request(data):
@@ -104,7 +124,7 @@ def test_only_the_files_of_peers_are_kept(data):
 
 
 def test_selecting_lines():
-    assert run.select(["take-*", "import"], ["rows"]) == ["take-zstd", "take-raw", "import"]
+    assert run.select(["fetch-*", "import"], ["rows"]) == ["fetch-zstd", "fetch-raw", "import"]
     assert "import" in run.select([], [])
     assert "import" not in run.select([], ["rows"])
     with pytest.raises(click.UsageError, match="no line matches 'tak'"):

@@ -3,7 +3,7 @@
 import pytest
 
 from bench import names, report
-from bench.lines import LINES, WorkloadLine
+from bench.lines import QUESTIONS
 from bench.results import DEFAULT_PATH, Results, Setup
 
 
@@ -19,6 +19,8 @@ def test_only_measured_questions_are_answered(results):
     assert report.page_sections(results, "chart.svg")["answers"].splitlines() == [
         "## How fast is reading everything?",
         "",
+        next(question.note for question in QUESTIONS if "scan" in question.lines),
+        "",
         "| Time | Workload | snapshot | Arrow IPC | Parquet |",
         "| --- | --- | --- | --- | --- |",
         "| Open and read all to Arrow | rows | 2 s | **1 s (0.5×)** | 6 s (3×) |",
@@ -30,14 +32,6 @@ def test_losses_are_to_peers_and_not_to_baselines(results):
     results.record("write", "rows", {"time": {names.OURS: [2], names.MEMCPY: [1]}})
     rows = report.page_sections(results, "chart.svg")["losses"].splitlines()[2:]
     assert rows == ["| Open and read all to Arrow | Arrow IPC | rows 2× |"]
-
-
-def test_a_line_without_a_question_is_still_reported(results, monkeypatch):
-    monkeypatch.setitem(LINES, "new", WorkloadLine("Something new", None))
-    results.record("new", "rows", {"size": {names.OURS: [4], names.LANCE: [1]}})
-    sections = report.page_sections(results, "chart.svg")
-    assert "## Something new" in sections["answers"]
-    assert "| Something new | Lance | rows 4× |" in sections["losses"]
 
 
 def test_the_headline_spans_the_workloads(results):

@@ -1,0 +1,163 @@
+"""From stored pages to items. The spans that are decoded together have one scheme."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
+from typing import Any
+
+import numpy as np
+import zstandard
+
+from bench.floor.recording import Recorder
+from bench.floor.stored import Page, Scheme, Span
+
+Pieces = Sequence[tuple[Page, int, int]]
+
+# From here on, one call for each row of deltas has enough to do.
+_MANY_PAGES = 16
+_LONG_STRIDE = 32
+
+
+def read_items(recorder: Recorder, spans: Sequence[Span]) -> Any:
+    return _decode(recorder, spans, read_codes(recorder, spans))
+
+
+def read_codes(recorder: Recorder, spans: Sequence[Span]) -> Any:
+    scheme, pieces = spans[0].tensor.scheme, [piece for span in spans for piece in span.pieces]
+    if not scheme.code_size:
+        return np.zeros(sum(span.stop - span.start for span in spans), np.uint8)
+    size = scheme.code_size
+    if not scheme.is_compressed:
+        return _join(
+            recorder, [s.tensor.stored[s.start * size : s.stop * size] for s in spans], size
+        )
+
+    pages = list(dict.fromkeys(page for page, _, _ in pieces))
+    width = size - scheme.raw_planes
+    expanded = recorder.array(sum(page.num_items for page in pages) * width, np.uint8)
+    frames = b"".join(page.frame for page in pages)
+    recorder.do(_decompress, recorder.decompressor(scheme.zstd_dictionary), frames, expanded)
+
+    whole = [(page, 0, page.num_items) for page in pages]
+    if scheme.compressed_planes and not scheme.delta_stride and pieces != whole:
+        return _merge_pieces(recorder, scheme, pages, pieces, expanded)
+    if scheme.compressed_planes:
+        codes = _merge_pages(recorder, scheme, pages, expanded)
+    else:
+        codes = expanded.view(f"u{size}")
+    if scheme.delta_stride:
+        for _, rows in by_length(pages, codes):
+            _sum_rows(recorder, rows.reshape(len(rows), -1, scheme.delta_stride))
+    if pieces == whole:
+        return codes
+    starts = _starts(pages)
+    return _join(recorder, [codes[starts[p] + a : starts[p] + b].data for p, a, b in pieces], size)
+
+
+def by_length(
+    pages: Sequence[Page], items: Any, width: int = 1
+) -> Iterator[tuple[list[Page], Any]]:
+    """Each run of equally long pages, and its part of `items` with a row for each page."""
+    for length, found in groupby(pages, lambda page: page.num_items * width):
+        run = list(found)
+        yield run, items[: len(run) * length].reshape(len(run), length)
+        items = items[len(run) * length :]
+
+
+def _decompress(decompressor: zstandard.ZstdDecompressor, frames: bytes, output: Any) -> None:
+    decompressor.stream_reader(frames, read_across_frames=True).readinto(output)
+
+
+def _starts(pages: Sequence[Page]) -> dict[Page, int]:
+    return dict(zip(pages, accumulate((page.num_items for page in pages), initial=0), strict=False))
+
+
+def _join(recorder: Recorder, parts: Sequence[memoryview], code_size: int) -> Any:
+    joined = parts[0] if len(parts) == 1 else recorder.do(b"".join, parts)
+    return np.frombuffer(joined, f"u{code_size}")
+
+
+def _merge_pages(recorder: Recorder, scheme: Scheme, pages: Sequence[Page], expanded: Any) -> Any:
+    codes = recorder.array(sum(page.num_items for page in pages), f"u{scheme.code_size}")
+    compressed = by_length(pages, expanded, scheme.compressed_planes)
+    for (run, rows), (_, high) in zip(by_length(pages, codes), compressed, strict=True):
+        raw = b"".join(page.stored[: page.num_items * scheme.raw_planes] for page in run)
+        low = np.frombuffer(raw, np.uint8).reshape(len(run), scheme.raw_planes, rows.shape[1])
+        high = high.reshape(len(run), -1, rows.shape[1])
+        _interleave(recorder, [*low.swapaxes(0, 1), *high.swapaxes(0, 1)], rows)
+    return codes
+
+
+def _merge_pieces(
+    recorder: Recorder, scheme: Scheme, pages: Sequence[Page], pieces: Pieces, expanded: Any
+) -> Any:
+    starts = _starts(pages)
+
+    def plane_of(page: Page, plane: int) -> Any:
+        if plane < scheme.raw_planes:
+            return page.stored[plane * page.num_items :]
+        start = starts[page] * scheme.compressed_planes
+        return expanded.data[start + (plane - scheme.raw_planes) * page.num_items :]
+
+    planes = [
+        _join(recorder, [plane_of(page, plane)[start:stop] for page, start, stop in pieces], 1)
+        for plane in range(scheme.code_size)
+    ]
+    codes = recorder.array(len(planes[0]), f"u{scheme.code_size}")
+    _interleave(recorder, planes, codes)
+    return codes
+
+
+def _interleave(recorder: Recorder, planes: Sequence[Any], codes: Any) -> None:
+    recorder.do(codes.__setitem__, ..., planes[0])  # widening beats a strided copy
+    bytes_of_codes = codes.view(np.uint8).reshape(*codes.shape, -1)
+    for number, plane in enumerate(planes[1:], 1):
+        recorder.do(bytes_of_codes[..., number].__setitem__, ..., plane)
+
+
+def _sum_rows(recorder: Recorder, pages: Any) -> None:
+    count, num_rows, stride = pages.shape
+    if stride < _LONG_STRIDE:
+        recorder.do(np.add.accumulate, pages, 1, pages.dtype, pages)
+        return
+    # Summing within groups of rows, and then across them, takes two passes but few calls.
+    group = 1 if count >= _MANY_PAGES else math.isqrt(num_rows)
+    for row in range(1, group):
+        rows = pages[:, row::group]
+        recorder.do(np.add, rows, pages[:, row - 1 : num_rows - 1 : group], rows)
+    for row in range(group, num_rows, group):
+        rows = pages[:, row : row + group]
+        recorder.do(np.add, rows, pages[:, row - 1 : row], rows)
+
+
+def _decode(recorder: Recorder, spans: Sequence[Span], codes: Any) -> Any:
+    scheme = spans[0].tensor.scheme
+    if scheme.encoding == "plain":
+        return codes
+    kind = "f" if scheme.encoding == "decimal" else "u"
+    items = recorder.array(len(codes), f"{kind}{scheme.item_size}")
+    if scheme.encoding == "dictionary":
+        tensors = list(dict.fromkeys(span.tensor for span in spans))
+        tables = [np.frombuffer(tensor.pages.dictionary, items.dtype) for tensor in tensors]
+        if len(tables) > 1:
+            firsts = dict(zip(tensors, accumulate(map(len, tables), initial=0), strict=False))
+            shifts = np.concatenate([np.full(s.stop - s.start, firsts[s.tensor]) for s in spans])
+            codes = recorder.do(np.add, codes, shifts)
+        return recorder.do(np.concatenate(tables).take, codes, None, items, "wrap")
+    recorder.do(items.__setitem__, ..., codes)
+    if (bases := bases_of(spans, items.dtype)).any():
+        recorder.do(np.add, items, bases, items)
+    if scheme.exponent:
+        recorder.do(np.divide, items, items.dtype.type(10**scheme.exponent), items)
+    return items
+
+
+def bases_of(spans: Sequence[Span], dtype: Any) -> Any:
+    """What is added to each code; just one number if it is the same for all."""
+    lines = np.array([(s.tensor.pages.base, s.tensor.pages.step) for s in spans], np.uint64)
+    bases, steps = lines.view(np.int64).T
+    if not steps.any() and (bases == bases[0]).all():
+        return bases[:1].astype(dtype).reshape(())
+    each = zip(spans, bases, steps, strict=True)
+    parts = [base + step * np.arange(span.start, span.stop) for span, base, step in each]
+    return np.concatenate(parts).astype(dtype)

@@ -1,0 +1,135 @@
+"""Reading files that are not in the page cache."""
+
+import mmap
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import snapshot
+from bench import disk, names, tables
+from bench.data import Data
+from bench.floor.reading import Reading
+from bench.floor.stored import Stored
+from bench.formats import OURS, OURS_RAW, Format
+from bench.goals import Goal
+from bench.lines.access import ZSTD_FORMATS, checked_reader, single_indices
+from bench.lines.bulk import COLUMNAR, check_scan, reading
+from bench.lines.line import Question, WorkloadLine
+from bench.results import Measurement, Metric
+from bench.timing import Contender, Rounds, clock, drain, race
+
+_FETCHES = 50
+_COLUMN = "score"
+_STORED = "the column's stored bytes"
+
+
+def scan(data: Data, rounds: Rounds) -> Measurement:
+    def scanning(format: Format) -> Contender:
+        path = format.file(data)
+        check_scan(format, path, data)
+        return reading(lambda: _touch(format.scan(path)), path, disk.evict)
+
+    contenders = {format.name: scanning(format) for format in COLUMNAR}
+    ours = OURS.file(data)
+    contenders[names.BARE_READ] = reading(partial(disk.warm, ours), ours, disk.evict)
+    return race(contenders, rounds)
+
+
+def fetch(data: Data, rounds: Rounds) -> Measurement:
+    def fetching(format: Format) -> Contender:
+        checked_reader(format, data)
+        path = format.file(data)
+
+        def run(number: int) -> dict[Metric, float]:
+            indices = single_indices(data, number, _FETCHES)
+            disk.evict(path)
+            return clock(lambda: drain(map(format.open(path).fetch, indices)), per=len(indices))
+
+        return run
+
+    extents = [_extents(data, single_indices(data, n, _FETCHES)) for n in range(rounds.count)]
+    shard = max(disk.files(OURS.file(data)), key=disk.size)
+
+    def read_pages(number: int) -> dict[Metric, float]:
+        disk.evict(shard)
+        with shard.open("rb") as file:
+            read = partial(os.pread, file.fileno())
+            return clock(lambda: [read(*extent) for extent in extents[number]], per=_FETCHES)
+
+    contenders = {format.name: fetching(format) for format in ZSTD_FORMATS}
+    return race({**contenders, names.BARE_READ: read_pages}, rounds)
+
+
+def column(data: Data, rounds: Rounds, *, format: Format) -> Measurement:
+    path = format.file(data)
+
+    def read() -> pa.Table:
+        with snapshot.open(path) as snap:
+            return _touch(snap.select(_COLUMN).to_arrow())
+
+    tables.check_equal(read(), data.table.select([_COLUMN]), names.OURS)
+    position = sorted(data.columns).index(_COLUMN)
+    stored = sum(len(batch.tensors[position].stored) for batch in Stored(path).batches)
+    contenders: dict[str, Contender] = {
+        names.OURS: counting(read, path),
+        _STORED: lambda _: {"read": stored},
+    }
+    return race(contenders, rounds)
+
+
+def counting(read: Callable[[], object], path: Path) -> Contender:
+    """Counts the bytes that come from the disk."""
+
+    def run(number: int) -> dict[Metric, float]:
+        disk.evict(path)
+        before = disk.bytes_read()
+        read()
+        return {"read": disk.bytes_read() - before}
+
+    return run
+
+
+def _extents(data: Data, indices: list[int]) -> list[tuple[int, int]]:
+    """The size and offset of the pages that hold each field of those records."""
+    floor = Reading(OURS.file(data))
+    runs = ([page for page, _, _ in span.pieces] for i in indices for span in floor.spans(i))
+    return [(sum(len(page.stored) for page in run), run[0].offset) for run in runs if run]
+
+
+def _touch(table: pa.Table) -> pa.Table:
+    """Read a byte of every page: a table that only maps its file has not been read yet."""
+    for chunk in (chunk for column in table.columns for chunk in column.chunks):
+        for buffer in filter(None, chunk.buffers()):
+            np.frombuffer(buffer, np.uint8)[:: mmap.PAGESIZE].sum()
+    return table
+
+
+QUESTIONS = (
+    Question(
+        "How fast is reading from a cold disk?",
+        {
+            "cold-scan": WorkloadLine("Open and read all to Arrow, cold cache", scan),
+            "cold-fetch": WorkloadLine(
+                "One random record, cold cache",
+                fetch,
+                (Goal("within", 1, tuple(format.name for format in ZSTD_FORMATS[1:])),),
+            ),
+            **{
+                f"cold-column-{key}": WorkloadLine(
+                    f"One small column, {label}",
+                    partial(column, format=format),
+                    (Goal("within", 4, _STORED, metric="read"),),
+                    ("samples",),
+                )
+                for key, label, format in (
+                    ("zstd", "zstd", OURS),
+                    ("raw", "uncompressed", OURS_RAW),
+                )
+            },
+        },
+    ),
+)

@@ -1,7 +1,6 @@
 """One stored batch: what its index says, and the check of all its bytes."""
 
 from collections.abc import Iterable
-from functools import cached_property
 
 from snapshot._formats.native.read.batch_type import BatchType, Projection, check_values
 from snapshot._formats.native.read.stored_columns import length_of
@@ -31,6 +30,7 @@ class StoredBatch:
         self.type = type
         self.place = place
         self._frame_offset = frame_offset
+        self._string_bytes = {coded.tensor: coded.size_bytes for coded in metadata.coded_strings}
         if len(metadata.tensor_metadata) != type.num_tensors:
             raise self._wrong_index("it has the wrong number of tensors")
         if any(size > MAX_ENCODED_BYTES for size in self._string_bytes.values()):
@@ -124,10 +124,6 @@ class StoredBatch:
         if checksum(b"".join(expected)) != self.metadata.framing_checksum:
             reason = "the framing's checksum does not match"
             raise self.place.damage(reason, self.metadata.record_offset)
-
-    @cached_property
-    def _string_bytes(self) -> dict[int, int]:
-        return {coded.tensor: coded.size_bytes for coded in self.metadata.coded_strings}
 
     def _wrong_index(self, reason: str) -> CorruptError:
         return self.place.damage(f"a batch's index is wrong: {reason}", self._frame_offset)

@@ -2,8 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,11 +21,13 @@ _ENTROPY_ONLY = zstandard.ZstdCompressionParameters(
 _COMPRESSES_MANY = "multi_compress_to_buffer" in zstandard.backend_features
 
 
-@dataclass(frozen=True, eq=False)
 class Dictionary:
     """What the pages of a field have in common, so that small ones compress as well as large."""
 
-    content: bytes = field(repr=False)
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        self.checksum = checksum(content)
+        self.loaded = zstandard.ZstdCompressionDict(content)
 
     @classmethod
     def train(cls, samples: Sequence[bytes], size_bytes: int) -> "Dictionary | None":
@@ -38,14 +38,6 @@ class Dictionary:
         except zstandard.ZstdError:  # the samples have nothing in common, or nothing else
             return None
         return cls(trained.as_bytes())
-
-    @cached_property
-    def checksum(self) -> int:
-        return checksum(self.content)
-
-    @cached_property
-    def loaded(self) -> zstandard.ZstdCompressionDict:
-        return zstandard.ZstdCompressionDict(self.content)
 
 
 class _Decompressors(dict[Dictionary | None, zstandard.ZstdDecompressor]):

@@ -8,7 +8,7 @@ from snapshot._old_pickles import register_old_modules
 from snapshot.errors import SnapshotError
 
 if TYPE_CHECKING:
-    from snapshot._api.read.snapshot import Snapshot, concat, open
+    from snapshot._api.read.snapshot import Snapshot, concat, mix, open
     from snapshot._api.read.tensor import LazyTensor
     from snapshot._api.write.writer import Writer
     from snapshot._convert.job import convert
@@ -51,6 +51,7 @@ __all__ = [
     "convert",
     "errors",
     "gc",
+    "mix",
     "open",
     "recover",
     "validate",
@@ -84,6 +85,7 @@ _LAZY = {
     "concat": "snapshot._api.read.snapshot",
     "convert": "snapshot._convert.job",
     "gc": "snapshot._jobs.gc",
+    "mix": "snapshot._api.read.snapshot",
     "open": "snapshot._api.read.snapshot",
     "recover": "snapshot._jobs.recover",
     "validate": "snapshot._jobs.validate",

@@ -78,6 +78,43 @@ def concat(rng, snap, model):
     return snapshot.concat([snap.subset(slice(1, 80)), snap]), model[1:80] + model
 
 
+def mix(rng, snap, model):
+    if len(model) < 2:
+        return snap, model
+    length = [None, 300][rng.integers(2)]
+    view = snapshot.mix([snap, snap.subset(slice(1, 9))], rng.random(2) + 0.1, length=length)
+    return view, [(model + model[1:9])[n] for n in view.indices]
+
+
+def pack(rng, snap, model):
+    """Each record's tokens make way for a packed record's, so that the steps go on."""
+    length, schema = int(rng.integers(1, 7)), snap.schema
+    joined = [token for r in model for token in [*r["tokens"], 9]]
+    rows = np.array(joined[: len(joined) // length * length], np.int32).reshape(-1, length)
+    first = model[0] if model else None
+
+    def unpack(packed):
+        return first | {"id": np.int64(packed["tokens"].sum()), "tokens": packed["tokens"]}
+
+    view = snap.pack("tokens", length, separator=9).map(unpack, schema=schema)
+    return view, [unpack({"tokens": row}) for row in rows]
+
+
+def decode_images(rng, snap, model):
+    """Each id goes through the pixel of an image."""
+
+    def encode(record):
+        return record | {"id": b"P6 1 1 255 " + int(record["id"]).to_bytes(3, signed=True)}
+
+    def decode(record):
+        return record | {"id": np.int64(int.from_bytes(record["id"].tobytes(), signed=True))}
+
+    if not model:
+        return snap, model
+    view = snap.map(encode).decode_images("id", size=[None, (1, 1)][rng.integers(2)])
+    return view.map(decode, schema=snap.schema), model
+
+
 def reorder_fields(rng, snap, model):
     return snap.select("meta", "id", "tokens"), model
 
@@ -86,7 +123,7 @@ def cast_and_back(rng, snap, model):
     return snap.cast({"tokens": "float32"}).cast({"tokens": "int32"}), model
 
 
-ANY_TYPE_STEPS = [subset_by_slice, subset_by_indices, subset_by_mask, shuffle, concat]
+ANY_TYPE_STEPS = [subset_by_slice, subset_by_indices, subset_by_mask, shuffle, concat, mix]
 STEPS = [
     *ANY_TYPE_STEPS,
     filter_by_expression,
@@ -94,6 +131,8 @@ STEPS = [
     split,
     map_records,
     map_columns,
+    pack,
+    decode_images,
     reorder_fields,
     cast_and_back,
 ]
@@ -129,7 +168,7 @@ def batch_ids(view, **options):
     return [n for batch in view.batches(16, **options) for n in batch["id"].tolist()]
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_chain_of_views_reads_as_a_list_does(sources, tmp_path, seed):
     rng = np.random.default_rng(seed)
     view, model = sources[seed % len(sources)]

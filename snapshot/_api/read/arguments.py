@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
 from itertools import chain
 from numbers import Real
 from typing import Any
@@ -96,6 +97,33 @@ def as_shares(shares: Any) -> list[float]:
     if abs((total := math.fsum(shares.values())) - 1) > _SHARE_TOLERANCE:
         raise ValueError(f"the shares must sum to 1, but sum to {total:.9g}")
     return list(map(float, shares.values()))
+
+
+def as_weights(weights: Any, sizes: Sequence[int]) -> list[Fraction]:
+    """One for each of the snapshots with these numbers of records."""
+    is_list = isinstance(weights, Iterable) and not isinstance(weights, Mapping | set)
+    values: list[Any] = list(weights) if is_list else [None]
+    if not all(isinstance(value, Real) for value in values):
+        raise TypeError(f"weights are a list of numbers, such as [0.7, 0.3], not {quote(weights)}")
+    if len(values) != len(sizes):
+        raise ValueError(f"there are {len(values)} weights for {len(sizes)} snapshots")
+    for number, (value, size) in enumerate(zip(values, sizes, strict=True)):
+        if not 0 <= value < math.inf:
+            raise ValueError(f"a weight is finite and not negative, unlike {value}")
+        if value and not size:
+            raise ValueError(f"snapshot {number} has a weight of {value}, but no records")
+    if not any(values):
+        raise ValueError("at least one weight must be above 0")
+    return [Fraction(float(value)) for value in values]
+
+
+def as_image_size(size: Any) -> tuple[int, int]:
+    if not isinstance(size, tuple | list) or len(size) != 2:
+        raise TypeError(f"size is a height and a width, such as (224, 224), not {quote(size)}")
+    height, width = as_integer("the height", size[0]), as_integer("the width", size[1])
+    if min(height, width) < 1:
+        raise ValueError(f"the height and the width must be at least 1, not {height} and {width}")
+    return height, width
 
 
 def _as_array(values: Any) -> Array:

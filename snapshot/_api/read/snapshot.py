@@ -39,6 +39,8 @@ from snapshot._views.cast import Cast
 from snapshot._views.concat import concatenate
 from snapshot._views.functions import BatchFunction, RecordFunction
 from snapshot._views.map import Mapped
+from snapshot._views.mix import Mixed
+from snapshot._views.pack import Packed
 from snapshot._views.rows import Listed, shuffled
 from snapshot._views.select import Selected, without_fields
 from snapshot._views.split import split_at_random, split_by_field
@@ -280,6 +282,44 @@ class Snapshot:
         root = None if bounds is None else bounds[1]
         return self._view(Mapped(self._open_source(), kind(function, arrow_column), root))
 
+    def pack(
+        self, field: Key | Path, length: int, *, separator: Any = None, whole: bool = False
+    ) -> "Snapshot":
+        """A view of a field's documents, packed into records of one length.
+
+        Each record has the field, `segment_ids` and `positions`. Segment ids count from 1 in each
+        record, and 0 marks padding. Positions count from 0 in each segment. This call reads only
+        the lengths, which fix the records on every machine and in every release.
+
+        Args:
+            field: Holds a 1-D array of numbers. A null counts as an empty one. If the field has no
+                name, it gets the name `tokens`.
+            length: The number of items in each record.
+            separator: An item to put after each document.
+            whole: Fit whole documents, cutting only those that are too long, and pad with zeros.
+                By default the joined documents are cut, and the last partial record is dropped.
+        """
+        length, whole = arguments.as_integer("length", length), arguments.as_flag("whole", whole)
+        return self._view(Packed(self._open_source(), as_path(field), length, separator, whole))
+
+    def decode_images(
+        self, field: Key | Path = (), *, size: tuple[int, int] | None = None
+    ) -> "Snapshot":
+        """A view with the pixels of a field's image files, as uint8 RGB, turned as EXIF says.
+
+        Pillow decodes them on the snapshot's threads, each time they are read. Reading a broken
+        image raises a `SchemaError` that names the record.
+
+        Args:
+            field: Holds bytes, or Hugging Face's `{"bytes": ..., "path": ...}`.
+            size: A height and a width. Each image is resized to cover them and cropped at its
+                centre, so that a batch is one array.
+        """
+        from snapshot._views.images import DecodedImages
+
+        size = None if size is None else arguments.as_image_size(size)
+        return self._view(DecodedImages(self._open_source(), as_path(field), size))
+
     def to_arrow(self) -> "pa.Table":
         """All the records as a table. Uncompressed numeric fields share memory with the files."""
         from snapshot._api.read import export
@@ -374,16 +414,50 @@ def concat(snapshots: Iterable[Snapshot]) -> Snapshot:
     Their schemas are joined as for an append. It has the `attrs` of them all, except those on which
     they differ, which it leaves out with a warning. Closing one of the snapshots closes it.
     """
-    if isinstance(snapshots, Snapshot | Mapping | str) or not isinstance(snapshots, Iterable):
-        raise TypeError(f"concat takes a list of snapshots, not {type(snapshots).__name__}")
-    parts = list(snapshots)
-    if not parts:
-        raise ValueError("concat needs at least one snapshot")
-    for part in parts:
-        if not isinstance(part, Snapshot):
-            raise TypeError(f"concat takes what snapshot.open returns, not {quote(part)}")
+    parts = _as_snapshots("concat", snapshots)
     source = concatenate([part._open_source() for part in parts])
     return Snapshot(source, Lease.share(part._lease for part in parts))
+
+
+def mix(
+    snapshots: Iterable[Snapshot],
+    weights: Iterable[float],
+    *,
+    seed: int = 0,
+    length: int | None = None,
+) -> Snapshot:
+    """A view that interleaves several snapshots or views, which are joined as for `concat`.
+
+    However many records are taken from its start, each snapshot has its share of them to within a
+    record. The arguments and the snapshots' lengths fix the order, in every release.
+
+    Args:
+        snapshots: Each gives its records in their order.
+        weights: Each snapshot's share of the records, in proportion to their sum. Unless the shares
+            are simple fractions, such as 0.7 or 1/3, they are rounded to millionths.
+        seed: Varies the turns that the snapshots take, and the orders in which they start again.
+        length: The number of records. By default the view ends where a snapshot would run out.
+            Past that, a snapshot starts again, in a new order each time.
+    """
+    parts = _as_snapshots("mix", snapshots)
+    sizes, seed = list(map(len, parts)), arguments.as_integer("seed", seed)
+    if length is not None and not 0 <= (length := arguments.as_integer("length", length)) < 2**63:
+        raise ValueError(f"length must be from 0 to 2**63 - 1, not {length}")
+    rows = Mixed(sizes, arguments.as_weights(weights, sizes), seed, length)
+    source = Subset(concatenate([part._open_source() for part in parts]), rows)
+    return Snapshot(source, Lease.share(part._lease for part in parts))
+
+
+def _as_snapshots(call: str, snapshots: Any) -> list[Snapshot]:
+    if isinstance(snapshots, Snapshot | Mapping | str) or not isinstance(snapshots, Iterable):
+        raise TypeError(f"{call} takes a list of snapshots, not {type(snapshots).__name__}")
+    parts = list(snapshots)
+    if not parts:
+        raise ValueError(f"{call} needs at least one snapshot")
+    for part in parts:
+        if not isinstance(part, Snapshot):
+            raise TypeError(f"{call} takes what snapshot.open returns, not {quote(part)}")
+    return parts
 
 
 def open(

@@ -1,4 +1,1 @@
-"""The formats that a conversion writes."""
-
-FILE_FORMATS = ("parquet", "arrow", "jsonl")
-FORMATS = ("snapshot", "tensorflow", *FILE_FORMATS)
+"""The formats that a conversion writes. `base` has the interface of those that are files."""

@@ -22,7 +22,11 @@ class CategoryCounter:
         self._entries: dict[tuple[int, int], list[Any]] = defaultdict(list)
         self._outgrown: set[int] = set()
 
-    def add(self, batch: Any) -> None:
+    def add(self, table: Any) -> None:
+        for batch in table.to_batches():
+            self._add(batch)
+
+    def _add(self, batch: Any) -> None:
         for column in set(self._watched) - self._outgrown:
             for position, array in enumerate(_narrow_dictionaries(batch.column(column))):
                 known = self._entries[column, position]

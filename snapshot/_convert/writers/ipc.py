@@ -1,20 +1,31 @@
 """A stream as an Arrow IPC file or stream."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
+from snapshot._arrow import with_attrs
+from snapshot._convert.flows import Flow, as_table
 from snapshot._convert.tables import Table
-
-# None comes first, and so is the default, because only then can readers map the file.
-COMPRESSIONS = ("none", "zstd", "lz4")
+from snapshot._convert.writers.base import FileWriter, Settings, TargetFormat
 
 _LOOKAHEAD_BYTES = 32 << 20
 
 
-def write_ipc(table: Table, sink: Any, compression: str, *, as_stream: bool) -> int:
+def _encode(stream: Table | Flow, settings: Settings) -> Iterator[FileWriter]:
+    table = as_table(stream)
+    table = Table(with_attrs(table.schema, settings.attrs), table.batches)
+    yield partial(_write, table, settings.compression, settings.name.endswith(".arrows"))
+
+
+# None comes first, and so is the default, because only then can readers map the file.
+FORMAT = TargetFormat(_encode, ("none", "zstd", "lz4"), has_attrs=True)
+
+
+def _write(table: Table, compression: str, as_stream: bool, sink: Any) -> int:
     options = pa.ipc.IpcWriteOptions(
         compression=None if compression == "none" else compression,
         allow_64bit=True,

@@ -1,38 +1,43 @@
 """A stream as JSON Lines: one object for each record, with tensors as nested lists."""
 
 import json
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import pyarrow as pa
-
 from snapshot._arrow.tags import VALUE_COLUMN
-from snapshot._convert.flows import Flow
+from snapshot._convert.flows import Flow, as_flow
+from snapshot._convert.tables import Table
+from snapshot._convert.writers.base import FileWriter, Settings, TargetFormat
+from snapshot._convert.writers.text_files import COMPRESSIONS, SUFFIXES, compressing
 from snapshot._display.json_spelling import field_to_json, tensor_to_json
 from snapshot._model.columns import cut
 from snapshot._model.python.decode import is_stacked, to_values
 from snapshot._model.types import Field, ListOf, Node, Struct, with_nullable
 
-COMPRESSIONS = ("none", "gzip", "zstd", "bz2")
-
 # Python's objects are many times the size of the arrays that they come from.
 _PIECE_BYTES = 256 << 10
 _PIECE_ROWS = 4096
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
-def write_jsonl(flow: Flow, sink: Any, compression: str) -> int:
+def _encode(stream: Table | Flow, settings: Settings) -> Iterator[FileWriter]:
+    yield partial(_write, as_flow(stream), settings.compression)
+
+
+FORMAT = TargetFormat(_encode, COMPRESSIONS, SUFFIXES)
+
+
+def _write(flow: Flow, compression: str, sink: Any) -> int:
     count = 0
-    plain = compression == "none"
-    with nullcontext(sink) if plain else pa.CompressedOutputStream(sink, compression) as stream:
+    with compressing(sink, compression) as stream:
         for node, column in flow.batches:
             for piece in cut(column, _PIECE_BYTES, _PIECE_ROWS):
                 records = _values(node, piece)
                 if not isinstance(node, Struct) or flow.widest.nullable:
                     records = [{VALUE_COLUMN: record} for record in records]
-                stream.write("".join([_encode(record) + "\n" for record in records]).encode())
+                stream.write("".join([_to_json(record) + "\n" for record in records]).encode())
                 count += len(piece)
     return count
 

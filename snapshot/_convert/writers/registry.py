@@ -1,0 +1,15 @@
+"""The formats of targets, by the names that callers give."""
+
+from snapshot._convert.writers import csv, huggingface, ipc, jsonl, numpy_files, parquet, tfrecord
+
+FILE_FORMATS = {
+    "parquet": parquet.FORMAT,
+    "arrow": ipc.FORMAT,
+    "jsonl": jsonl.FORMAT,
+    "huggingface": huggingface.FORMAT,
+    "tfrecord": tfrecord.FORMAT,
+    "csv": csv.FORMAT,
+    "npy": numpy_files.NPY,
+    "npz": numpy_files.NPZ,
+}
+FORMATS = ("snapshot", "tensorflow", *FILE_FORMATS)

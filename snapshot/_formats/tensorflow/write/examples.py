@@ -1,0 +1,102 @@
+"""Columns as the records of a TFRecord file, each a `tf.train.Example`.
+
+Every step makes one part of the message for all the records at once, as `Lists` of bytes.
+"""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from snapshot._formats.protobuf_wire import MAX_MESSAGE_BYTES, sized_field
+from snapshot._formats.tensorflow.spec.checksums import checksum
+from snapshot._model.columns import Lists, even_offsets, offsets_of
+from snapshot._model.columns.layout import unpack_tensors
+from snapshot._model.types import Field
+from snapshot._model.types.dtypes import Array, as_bytes
+from snapshot.errors import LimitError
+
+# The field of a `Feature` that holds each dtype.
+_KINDS = {"bytes": 1, "float32": 2, "int64": 3}
+_FIRST = 1  # a list's `value`, an entry's `key`, `Features.feature` and `Example.features`
+_ENTRY_VALUE = 2
+
+
+def encode_examples(features: Mapping[str, tuple[Field, Lists]]) -> Lists:
+    """Framed records, from nullable columns of bytes, float32 or int64. A null is left out."""
+    entries = [_entries(name, field, column) for name, (field, column) in features.items()]
+    examples = _sized(_FIRST, _joined(*entries))
+    lengths = np.diff(examples.offsets)
+    if lengths.max(initial=0) > MAX_MESSAGE_BYTES:
+        raise LimitError(f"a record takes {lengths.max()} bytes as an Example; the limit is 2 GiB")
+    distinct, places = np.unique(lengths.astype("<u8"), return_inverse=True)
+    length_checksums = _checksums(_each_item(distinct))[places]
+    return _joined(
+        _each_item(lengths.astype("<u8")),
+        _each_item(length_checksums),
+        examples,
+        _each_item(_checksums(examples)),
+    )
+
+
+def _entries(name: str, field: Field, column: Lists) -> Lists:
+    tensors = unpack_tensors(field, column.items)
+    if isinstance(tensors.items, Lists):
+        values = _grouped(_sized(_FIRST, tensors.items), tensors.offsets)
+    else:
+        numbers = (_varints if field.dtype == "int64" else _each_item)(tensors.items)
+        values = _sized(_FIRST, _grouped(numbers, tensors.offsets))
+    feature = _sized(_KINDS[field.dtype], values)
+    entries = _joined(sized_field(_FIRST, name.encode()), _sized(_ENTRY_VALUE, feature))
+    return _grouped(_sized(_FIRST, entries), column.offsets)
+
+
+def _each_item(numbers: Array) -> Lists:
+    return Lists(even_offsets(len(numbers), numbers.itemsize), as_bytes(numbers))
+
+
+def _grouped(strings: Lists, offsets: Array) -> Lists:
+    """Each run of strings as one."""
+    return Lists(strings.offsets[offsets], strings.items)
+
+
+def _varints(numbers: Array) -> Lists:
+    numbers = numbers.view(np.uint64)
+    width = max(1, -(-int(numbers.max(initial=0)).bit_length() // 7))
+    groups = np.empty((len(numbers), width), np.uint8)
+    is_used = np.ones((len(numbers), width), bool)
+    for place in range(width):
+        groups[:, place] = numbers & np.uint64(0x7F)
+        numbers = numbers >> np.uint64(7)
+        if place + 1 < width:
+            is_used[:, place + 1] = numbers != 0
+    groups[:, :-1] |= is_used[:, 1:].view(np.uint8) << 7
+    return Lists(offsets_of(is_used.sum(axis=1)), groups[is_used])
+
+
+def _sized(field_number: int, contents: Lists) -> Lists:
+    tag = bytes([field_number << 3 | 2])
+    return _joined(tag, _varints(np.diff(contents.offsets)), contents)
+
+
+def _joined(*parts: bytes | Lists) -> Lists:
+    """For each row, its strings end to end. Plain bytes are the same in every row."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    def to_arrow(part: bytes | Lists) -> Any:
+        if isinstance(part, bytes):
+            return pa.scalar(part, pa.large_binary())
+        buffers = [pa.py_buffer(as_bytes(array)) for array in (part.offsets, part.items)]
+        return pa.Array.from_buffers(pa.large_binary(), len(part), [None, *buffers])
+
+    joined = pc.binary_join_element_wise(*map(to_arrow, parts), to_arrow(b""))
+    _, offset_bytes, data = joined.buffers()
+    offsets = np.frombuffer(offset_bytes, np.int64, len(joined) + 1)
+    return Lists(offsets, np.frombuffer(data, np.uint8, offsets[-1]))
+
+
+def _checksums(strings: Lists) -> Array:
+    data, bounds = strings.items.data, strings.offsets.tolist()
+    return np.array([checksum(data[a:b]) for a, b in pairwise(bounds)], "<u4")

@@ -18,6 +18,12 @@ from snapshot._formats import detect
 from snapshot._progress import progress_bar
 from snapshot._storage import locate
 
+# Spelled out, so that `--help` need not load pyarrow.
+_FORMATS = (
+    *("snapshot", "tensorflow", "parquet", "arrow", "jsonl"),
+    *("huggingface", "tfrecord", "csv", "npy", "npz"),
+)
+
 
 def _names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> Any:
     return split_names(*lists) if lists else None
@@ -32,7 +38,7 @@ def _delimiter(context: click.Context, option: click.Parameter, text: str | None
 @click.argument("target")
 @click.option(
     "--format",
-    type=click.Choice(["snapshot", "tensorflow", "parquet", "arrow", "jsonl"]),
+    type=click.Choice(_FORMATS),
     help="The target's format. By default its extension decides, or it is a snapshot.",
 )
 @click.option(
@@ -50,6 +56,17 @@ def _delimiter(context: click.Context, option: click.Parameter, text: str | None
     "version",
     type=click.IntRange(1, 2),
     help="TensorFlow target: its record format.",
+)
+@click.option(
+    "--max-shard-bytes",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The size of a shard. A Parquet or TFRecord target then is a folder of them.",
+)
+@click.option(
+    "--escape-formulas/--no-escape-formulas",
+    default=None,
+    help="CSV target: whether text such as =1+1 gets an apostrophe before it, as by default.",
 )
 @position_option
 @cycle_length_option
@@ -82,6 +99,12 @@ def _delimiter(context: click.Context, option: click.Parameter, text: str | None
     default=None,
     help="CSV: whether empty rows are records of nulls.",
 )
+@click.option(
+    "--unescape-formulas",
+    is_flag=True,
+    default=None,
+    help="CSV: take away the apostrophe that an export put before text such as =1+1.",
+)
 @json_option
 def convert(
     sources: tuple[str, ...], target: str, columns: tuple[str, ...], as_json: bool, **options: Any
@@ -90,8 +113,8 @@ def convert(
 
     SOURCE is a snapshot, native or TensorFlow's; or a file, folder or quoted pattern of Parquet,
     Arrow IPC, TFRecord, .npy, .npz, JSON Lines or CSV. Several files are read in the order given.
-    TARGET is a snapshot unless it ends in .parquet, .arrow or .jsonl. It appears whole or not at
-    all.
+    TARGET is a snapshot unless it ends in .parquet, .arrow, .jsonl, .csv, .tfrecord, .npy or .npz.
+    It appears whole or not at all.
 
     \b
     Examples:
@@ -100,6 +123,7 @@ def convert(
       snapshot convert 'records/train-*.tfrecord' train
       snapshot convert part-9.parquet part-10.parquet parts
       snapshot convert train for_tf --format tensorflow
+      snapshot convert train for_hub --format huggingface
     """
     source = sources[0] if len(sources) == 1 else list(sources)
     with ExitStack() as stack:

@@ -12,9 +12,9 @@ from snapshot._convert.flows import as_flow, conformed
 from snapshot._convert.formats.base import Request
 from snapshot._convert.formats.registry import SOURCE_OPTIONS, source_format_named
 from snapshot._convert.sources import SNAPSHOT_OPTIONS, open_source
-from snapshot._convert.writers import FILE_FORMATS, FORMATS
-from snapshot._convert.writers.file import FileTarget
+from snapshot._convert.writers.registry import FILE_FORMATS, FORMATS
 from snapshot._convert.writers.snapshot import inherited_options, write_snapshot
+from snapshot._convert.writers.target import FileTarget
 from snapshot._formats import NATIVE
 from snapshot._model.columns.selection import as_path
 from snapshot._model.types.mismatch import Key, Path
@@ -24,8 +24,6 @@ from snapshot._text import quote
 from snapshot._threads import resolve_threads
 from snapshot.errors import LimitError, SchemaError
 
-_FORMATS_WITH_ATTRS = (NATIVE, "parquet", "arrow")
-_FILE_OPTIONS = ("mode", "compression")
 _STANDARD_OUTPUT = "-"
 _PATH_TYPES = (str, bytes, os.PathLike, Folder)
 
@@ -33,6 +31,7 @@ _PATH_TYPES = (str, bytes, os.PathLike, Folder)
 class ConvertOptions(JobOptions, TensorFlowOptions, total=False):
     """The options of the target, of a TensorFlow source and of a text source."""
 
+    escape_formulas: bool | None
     encoding: str | None
     text_columns: Sequence[str] | None
     delimiter: str | None
@@ -42,6 +41,7 @@ class ConvertOptions(JobOptions, TensorFlowOptions, total=False):
     date_format: str | None
     null_values: Sequence[str] | None
     keep_empty_rows: bool | None
+    unescape_formulas: bool | None
 
 
 def convert(
@@ -64,8 +64,9 @@ def convert(
         source: A snapshot, open or by its path; or a file, folder, pattern or list of files of
             Parquet, Arrow IPC, TFRecord, `.npy`, `.npz`, JSON Lines or CSV.
         target: The path or URL to write.
-        format: "snapshot", "tensorflow", "parquet", "arrow" or "jsonl". By default the target's
-            extension decides, and without a known one it is "snapshot".
+        format: "snapshot", "tensorflow", "parquet", "arrow", "jsonl", "huggingface", "tfrecord",
+            "csv", "npy" or "npz". By default the target's extension decides, and without a known
+            one it is "snapshot".
         source_format: The source's kind, such as "csv", where it cannot be told.
         columns: The fields to keep, each named by a key or a path tuple.
         filesystem: The `pyarrow.fs` file system that both paths are in.
@@ -74,7 +75,9 @@ def convert(
         **options: Those of `Writer`, such as `schema`, `compression` and `mode`. For a TensorFlow
             source, `drop_position` and `cycle_length`. For text, `encoding` and `text_columns`,
             and for CSV also `delimiter`, `header_line`, `quoting`, `decimal`, `date_format`,
-            `null_values` and `keep_empty_rows`.
+            `null_values`, `keep_empty_rows` and `unescape_formulas`. `max_shard_bytes` makes a
+            Parquet or TFRecord target a folder of shards, and `escape_formulas=False` writes text
+            to CSV as it is, even if a spreadsheet would run it.
     """
     origin = _origin(source, filesystem)
     place = _place("target", target, filesystem)
@@ -85,12 +88,11 @@ def convert(
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     schema = given.pop("schema", None)
     bounds = schema_bounds(schema)
-    has_attrs = format in _FORMATS_WITH_ATTRS
+    file_format = FILE_FORMATS.get(format)
+    has_attrs = file_format.has_attrs if file_format else format == NATIVE
     attrs = plain_attrs(given.pop("attrs")) if has_attrs and "attrs" in given else None
     reading = _take(given, (*SNAPSHOT_OPTIONS, *SOURCE_OPTIONS))
-    writing = _take(
-        given, _FILE_OPTIONS if format in FILE_FORMATS else JobOptions.__optional_keys__
-    )
+    writing = _take(given, _target_options(format))
     if given:
         raise TypeError(f"{next(iter(given))} is not an option for converting to {format}")
     root = None if bounds is None else bounds[1]
@@ -152,6 +154,12 @@ def _take(options: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
     return {name: options.pop(name) for name in names if name in options}
 
 
+def _target_options(format: str) -> Collection[str]:
+    if format in FILE_FORMATS:
+        return "mode", "compression", *FILE_FORMATS[format].options
+    return JobOptions.__optional_keys__
+
+
 def _target_format(format: str | None, place: Folder) -> str:
     if format is not None:
         if format not in FORMATS:
@@ -166,8 +174,9 @@ def _target_format(format: str | None, place: Folder) -> str:
         or name.lower().endswith(".json")
     ):
         raise ValueError(
-            f"cannot write a file like {quote(name)}; use .parquet, .arrow or .jsonl, no extension "
-            "for a snapshot, or name the format with format= (--format)"
+            f"cannot write a file like {quote(name)}; use .parquet, .arrow, .jsonl, .csv, "
+            ".tfrecord, .npy or .npz, no extension for a snapshot, or name the format with format= "
+            "(--format)"
         )
     return kind.name if kind else NATIVE
 

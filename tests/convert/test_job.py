@@ -263,11 +263,11 @@ def test_a_missing_source(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "options", "error", "message"),
     [
-        ("out.csv", {}, ValueError, "cannot write a file like 'out.csv'"),
+        ("out.xlsx", {}, ValueError, "cannot write a file like 'out.xlsx'"),
         ("out.parquet.gz", {}, ValueError, "cannot write a file like"),
         ("out.h5", {}, ValueError, "cannot write a file like"),
         ("-", {}, ValueError, "cannot write a file like"),
-        ("out", {"format": "csv"}, ValueError, "format is one of"),
+        ("out", {"format": "xlsx"}, ValueError, "format is one of"),
         ("out", {"colums": ["a"]}, TypeError, "colums is not an option"),
         ("out", {"columns": "label"}, TypeError, "a list of names"),
         ("out", {"columns": []}, ValueError, "at least one"),

@@ -16,6 +16,7 @@ from snapshot._convert.text.csv_header import find_header, single_column_advice
 from snapshot._convert.text.csv_types import TypeFinder
 from snapshot._convert.text.csv_values import Cells, Reading, clean, map_columns
 from snapshot._convert.text.decoding import Block, TextFile
+from snapshot._convert.text.formulas import unescape_formulas
 from snapshot._convert.text.options import TextOptions, option
 from snapshot._model.types.dtypes import DType
 from snapshot._progress import Progress
@@ -61,8 +62,8 @@ def _parse(reading: Reading | None, options: TextOptions, cells: Any) -> Any:
     if reading is not None:
         return reading.parse(clean(cells, options))
     if options.null_values:
-        return pc.if_else(pc.is_in(cells, pa.array(options.null_values)), None, cells)
-    return cells
+        cells = pc.if_else(pc.is_in(cells, pa.array(options.null_values)), None, cells)
+    return unescape_formulas(cells) if options.unescape_formulas else cells
 
 
 class _Sheet:
@@ -78,6 +79,8 @@ class _Sheet:
         numbered = enumerate(self.header.names, 1)
         self.names = [name or _unused(f"column_{number}", given) for number, name in numbered]
         self.unnamed = set(self.names) - given if self.header.line else set()
+        if options.unescape_formulas:
+            self.names = unescape_formulas(pa.array(self.names)).to_pylist()
 
     def blocks(self, names: Sequence[str]) -> Iterator[tuple[Block, Cells]]:
         counts = Counter(self.names)

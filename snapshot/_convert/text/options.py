@@ -21,6 +21,7 @@ class TextOptions:
     date_format: str | None = None
     null_values: Sequence[str] | None = None
     keep_empty_rows: bool | None = None
+    unescape_formulas: bool = False
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
@@ -41,8 +42,9 @@ class TextOptions:
                 "date_format is a format for strptime that has a year, such as '%d/%m/%Y', "
                 f"not {quote(self.date_format)}"
             )
-        if not isinstance(self.keep_empty_rows, bool | None):
-            raise TypeError(f"keep_empty_rows is True or False, not {quote(self.keep_empty_rows)}")
+        for name in ("keep_empty_rows", "unescape_formulas"):
+            if not isinstance(choice := getattr(self, name), bool | None):
+                raise TypeError(f"{name} is True or False, not {quote(choice)}")
         for name in ("text_columns", "null_values"):
             texts = getattr(self, name) or ()
             if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):

@@ -77,7 +77,7 @@ class _Lines:
         if all(column.null_count for column in cells):
             _mark_empty_rows(cells, [values.type for values in columns.values()])
         lines = _joined(_joined(*cells, between=self._delimiter), "\n")
-        return lines.buffers()[2][: lines.total_values_length]
+        return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
 
     def warn_of_formulas(self) -> None:
         if self._first_escaped is not None:

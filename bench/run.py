@@ -13,7 +13,7 @@ from time import perf_counter
 
 import click
 
-from bench import disk, machine
+from bench import disk, machine, names
 from bench.data import ALL_WORKLOADS, Data, Scratch
 from bench.goals import Goal
 from bench.lines import LINES
@@ -133,7 +133,7 @@ def _as_case(
 
 def _rounds(count: int, goals: Sequence[Goal]) -> Rounds:
     groups = [goal.rivals for goal in goals if goal.rivals]
-    return Rounds(count, {goal.of for goal in goals}, groups)
+    return Rounds(count, {names.FLOOR, *(goal.of for goal in goals)}, groups)
 
 
 def _print(goals: Sequence[Goal], workload: str, measurement: Measurement) -> list[str]:

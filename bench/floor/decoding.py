@@ -33,11 +33,7 @@ def read_codes(recorder: Recorder, spans: Sequence[Span]) -> Any:
         )
 
     pages = list(dict.fromkeys(page for page, _, _ in pieces))
-    width = size - scheme.raw_planes
-    expanded = recorder.array(sum(page.num_items for page in pages) * width, np.uint8)
-    frames = b"".join(page.frame for page in pages)
-    recorder.do(_decompress, recorder.decompressor(scheme.zstd_dictionary), frames, expanded)
-
+    expanded = _expand(recorder, scheme, pages)
     whole = [(page, 0, page.num_items) for page in pages]
     if scheme.compressed_planes and not scheme.delta_stride and pieces != whole:
         return _merge_pieces(recorder, scheme, pages, pieces, expanded)
@@ -62,6 +58,16 @@ def by_length(
         run = list(found)
         yield run, items[: len(run) * length].reshape(len(run), length)
         items = items[len(run) * length :]
+
+
+def _expand(recorder: Recorder, scheme: Scheme, pages: Sequence[Page]) -> Any:
+    decompressor = recorder.decompressor(scheme.zstd_dictionary)
+    if len(pages) == 1 and not scheme.delta_stride:  # deltas are summed in place
+        return np.frombuffer(recorder.do(decompressor.decompress, pages[0].frame), np.uint8)
+    size = sum(page.num_items for page in pages) * (scheme.code_size - scheme.raw_planes)
+    expanded = recorder.array(size, np.uint8)
+    recorder.do(_decompress, decompressor, b"".join(page.frame for page in pages), expanded)
+    return expanded
 
 
 def _decompress(decompressor: zstandard.ZstdDecompressor, frames: bytes, output: Any) -> None:

@@ -91,6 +91,7 @@ def _line(title: str, query: Query, *goals: Goal) -> WorkloadLine:
 
 
 _AS_GOOD_AS_LANCE = Goal("within", 1, names.LANCE), Goal("within", 1, names.LANCE, metric="read")
+_READS_NO_DATA = Goal("under", _NO_DATA_BYTES, metric="read")
 
 QUESTIONS = (
     Question(
@@ -110,7 +111,10 @@ QUESTIONS = (
             "query-count": _line(
                 "`count(*)`, duckdb",
                 partial(_in_duckdb, "SELECT count(*) FROM samples"),
-                Goal("under", _NO_DATA_BYTES, metric="read"),
+                _READS_NO_DATA,
+            ),
+            "query-count-rows": _line(
+                "`count_rows()`, pyarrow", lambda dataset, _: dataset.count_rows(), _READS_NO_DATA
             ),
         },
         "Times are for an open data set whose files are cached. Bytes are those that opening it "

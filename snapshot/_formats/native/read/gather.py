@@ -24,7 +24,7 @@ from snapshot._formats.native.read.table import (
 )
 from snapshot._formats.native.spec.encodings import LINEAR, PLAIN
 from snapshot._formats.native.spec.frames import checksum
-from snapshot._formats.native.spec.page_codec import PageCodec
+from snapshot._formats.native.spec.page_codec import PageCodec, stretches
 from snapshot._model.columns import expand_ranges, offsets_of
 from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
@@ -37,7 +37,7 @@ Counts: TypeAlias = int | Array
 # Handing less than this to another thread costs more than it saves.
 _MIN_TASK_BYTES = 256 << 10
 # What a task decodes should stay in the cache while its filters are undone.
-_MAX_TASK_BYTES = 2 << 20
+_MAX_TASK_BYTES = 1 << 20
 
 
 class _Pieces(NamedTuple):
@@ -224,9 +224,7 @@ def _verify(table: TensorTable, tensors: Array, pages: Array, stored: list[memor
 def _pick(data: Array, starts: Array, sizes: Counts) -> Array:
     """Those stretches of some bytes, end to end."""
     if isinstance(sizes, int) and 0 < sizes <= len(data):
-        # Each stretch is one item of an array whose items overlap, and so moves in one copy.
-        stretches = np.ndarray(len(data) - sizes + 1, f"V{sizes}", data, strides=(1,))
-        picked: Array = stretches[starts].view(np.uint8)
+        picked: Array = stretches(data, sizes)[starts].view(np.uint8)
         return picked
     view, spans = data.data, zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
     return np.frombuffer(b"".join([view[start:stop] for start, stop in spans]), np.uint8)

@@ -8,13 +8,13 @@ second bytes, and so on; the low planes are often noise, and are then left uncom
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from snapshot._formats.native.spec import features, zstd
 from snapshot._formats.native.spec.encodings import UNSIGNED
+from snapshot._model.columns import offsets_of
 from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
 from snapshot._proto import native_pb2 as pb
@@ -73,26 +73,24 @@ class PageCodec:
         if self.dictionary is not None:
             pages.zstd_dictionary = self.dictionary.checksum
 
-    def encode(self, codes: Array, page_codes: int, *, finds_matches: bool) -> tuple[Bytes, Array]:
+    def encode(self, codes: Array, page_codes: int, effort: int) -> tuple[Bytes, Array]:
         """The stored pages of the bytes in `codes`, end to end, and the size of each."""
         page_bytes = page_codes * self.code_size
         if not self.is_compressed:
             return codes.data, np.diff([*range(0, len(codes), page_bytes), len(codes)])
         whole = len(codes) - len(codes) % page_bytes
         if self.is_filtered and 0 < whole < len(codes):
-            data, sizes = self.encode(codes[:whole], page_codes, finds_matches=finds_matches)
-            last, size = self.encode(codes[whole:], page_codes, finds_matches=finds_matches)
+            data, sizes = self.encode(codes[:whole], page_codes, effort)
+            last, size = self.encode(codes[whole:], page_codes, effort)
             return b"".join([data, last]), np.append(sizes, size)
         page_codes = min(page_codes, len(codes) // self.code_size)
         raw, rest = self.filter(codes, page_codes)
         frame_bytes = page_codes * (self.code_size - self.raw_planes)
-        frames = zstd.compress_pages(
-            rest.data, frame_bytes, self.dictionary, finds_matches=finds_matches
-        )
+        frames = zstd.compress_pages(rest.data, frame_bytes, self.dictionary, effort)
         sizes = np.fromiter(map(len, frames), np.int64, len(frames))
         if raw is None:
             return b"".join(frames), sizes
-        return b"".join(chain.from_iterable(zip(raw, frames, strict=True))), sizes + raw.shape[1]
+        return _interleave(raw, frames, sizes).data, sizes + raw.shape[1]
 
     def filter(self, codes: Array, page_codes: int) -> tuple[Array | None, Array]:
         """For pages of one length: a row of raw planes for each, and the bytes to compress."""
@@ -172,12 +170,32 @@ class PageCodec:
             _sum_rows(pages.reshape(num_pages, -1, self.delta_stride))
 
 
+def _interleave(raw: Array, frames: list[Any], frame_sizes: Array) -> Array:
+    """Each row of raw planes, followed by its frame."""
+    width = raw.shape[1]
+    edges = offsets_of(frame_sizes + width)
+    stored = allocate(edges[-1])
+    stretches(stored, width)[edges[:-1]] = raw.view(f"V{width}")[:, 0]
+    view = stored.data
+    for start, stop, frame in zip(
+        (edges[:-1] + width).tolist(), edges[1:].tolist(), frames, strict=True
+    ):
+        view[start:stop] = frame
+    return stored
+
+
+def stretches(data: Array, size: int) -> Array:
+    """The `size` bytes from each offset as one item, so that indexing moves them in one copy."""
+    return np.ndarray(len(data) - size + 1, f"V{size}", data, strides=(1,))
+
+
 def _split_planes(pages: Array, planes: range) -> Array:
     """Those planes of each page, as one row."""
     split = allocate(pages.size * len(planes)).reshape(len(pages), len(planes), -1)
+    bytes_of_codes = pages.view(np.uint8).reshape(*pages.shape, -1)
     for position, plane in enumerate(planes):
-        shifted: Any = pages >> 8 * plane if plane else pages
-        np.copyto(split[:, position], shifted, casting="unsafe")  # keeps the lowest byte
+        # Narrowing keeps the lowest byte, and is several times faster than a strided copy.
+        np.copyto(split[:, position], bytes_of_codes[:, :, plane] if plane else pages, "unsafe")
     return split.reshape(len(pages), -1)
 
 

@@ -10,11 +10,12 @@ import zstandard
 from snapshot._formats.native.spec.frames import checksum
 from snapshot._storage import Bytes
 
-_LEVEL = 1
+# How hard to look for repeats. Above 0, these are zstd's own levels.
+ENTROPY_ONLY, QUICK, THOROUGH = 0, 1, 3
 _MAX_WINDOW_BYTES = 8 << 20
 _MAX_CONTEXTS = 64
 # With so small a table it finds little but long runs, and leaves the rest to Huffman's codes.
-_ENTROPY_ONLY = zstandard.ZstdCompressionParameters(
+_ENTROPY_PARAMETERS = zstandard.ZstdCompressionParameters(
     strategy=zstandard.STRATEGY_FAST, min_match=7, hash_log=6, window_log=17
 )
 # Builds that use the system's libzstd, such as conda-forge's, lack it.
@@ -33,7 +34,7 @@ class Dictionary:
     def train(cls, samples: Sequence[bytes], size_bytes: int) -> "Dictionary | None":
         try:
             trained = zstandard.train_dictionary(
-                size_bytes, list(samples), k=200, d=8, f=16, accel=4, level=_LEVEL
+                size_bytes, list(samples), k=200, d=8, f=16, accel=4, level=QUICK
             )
         except zstandard.ZstdError:  # the samples have nothing in common, or nothing else
             return None
@@ -54,8 +55,11 @@ class _Contexts(threading.local):
     """Sharing a context between threads crashes the process."""
 
     def __init__(self) -> None:
-        self.matching = zstandard.ZstdCompressor(_LEVEL)
-        self.entropy_only = zstandard.ZstdCompressor(compression_params=_ENTROPY_ONLY)
+        self.compressors = {
+            ENTROPY_ONLY: zstandard.ZstdCompressor(compression_params=_ENTROPY_PARAMETERS),
+            QUICK: zstandard.ZstdCompressor(QUICK),
+            THOROUGH: zstandard.ZstdCompressor(THOROUGH),
+        }
         self.decompressors = _Decompressors()
 
 
@@ -63,12 +67,12 @@ _contexts = _Contexts()
 
 
 def compress_pages(
-    data: Bytes, page_bytes: int, dictionary: Dictionary | None, *, finds_matches: bool
+    data: Bytes, page_bytes: int, dictionary: Dictionary | None, effort: int
 ) -> list[Any]:
     """One frame for each page of `data`, made without taking the GIL in between if possible."""
-    compressor = _contexts.matching if finds_matches else _contexts.entropy_only
+    compressor = _contexts.compressors[effort]
     if dictionary is not None:
-        compressor = zstandard.ZstdCompressor(_LEVEL, dictionary.loaded, write_dict_id=False)
+        compressor = zstandard.ZstdCompressor(effort, dictionary.loaded, write_dict_id=False)
     if len(data) <= page_bytes or not _COMPRESSES_MANY:
         starts = range(0, len(data), page_bytes)
         return [compressor.compress(data[start : start + page_bytes]) for start in starts]

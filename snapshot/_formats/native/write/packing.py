@@ -200,7 +200,7 @@ def _pack(tensor: Array, recipe: Recipe, encoded: Encoded, threads: int) -> Pack
 
 
 def _pack_run(recipe: Recipe, codes: Array, page_items: int) -> PageRun:
-    data, sizes = recipe.codec.encode(codes, page_items, finds_matches=recipe.finds_matches)
+    data, sizes = recipe.codec.encode(codes, page_items, recipe.effort)
     view, table = memoryview(data), np.empty(len(sizes), PAGE_TABLE)
     table["size"] = sizes
     table["checksum"] = [

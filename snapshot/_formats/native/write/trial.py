@@ -19,7 +19,7 @@ from snapshot._model.types.dtypes import Array
 # Raw pages cost no space for being small, and leave less to verify for one record.
 _RAW_PAGE_BYTES = 4 << 10
 # The bytes that zstd is given at a time: as few as compress about as well as the usual number.
-_FRAME_BYTES = (2 << 10, 4 << 10, 8 << 10)
+_FRAME_BYTES = (4 << 10, 8 << 10)
 _USUAL_FRAME_BYTES = 16 << 10
 _LARGEST_PAGE_BYTES = 64 << 10
 # A page that is stored in less is cheap to read however much it holds.
@@ -31,19 +31,18 @@ _STRIDE_SAMPLES = 2048
 # For a smaller tensor, the trial would take longer than what it saves is worth.
 _MIN_FILTERED_BYTES = 16 << 10
 
-# The shares that zstd, deltas, planes, a search for matches and larger pages must each save.
-_ZSTD_SAVING, _DELTA_SAVING, _PLANES_SAVING, _MATCHES_SAVING, _PAGE_SAVING = (
-    0.1,
-    0.05,
-    0.03,
-    0.02,
-    0.05,
-)
+# The share of the size that each must save.
+_ZSTD_SAVING = 0.1
+_DELTA_SAVING = 0.05
+_PLANES_SAVING = 0.03
+_MATCHES_SAVING = 0.02
+_THOROUGH_SAVING = 0.08
+_PAGE_SAVING = 0.03
 _NOISE_BITS = 7.6
 # A zstd dictionary takes this share of its first tensor's stored bytes, within these bounds.
-_DICTIONARY_SHARE = 1 / 24
-_DICTIONARY_BYTES = range(8 << 10, 64 << 10)
-_NUM_TRAINING_SAMPLES = 400
+_DICTIONARY_SHARE = 1 / 16
+_DICTIONARY_BYTES = range(4 << 10, 110_000)
+_NUM_TRAINING_SAMPLES = 300
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Recipe:
     encoder: Encoder
     codec: PageCodec
     frame_bytes: int = _RAW_PAGE_BYTES
-    finds_matches: bool = True
+    effort: int = zstd.QUICK
     # What the trial saw: the tensor's size, and the share of that which it took stored.
     tried_bytes: int = 0
     ratio: float = 1.0
@@ -85,6 +84,7 @@ def choose(
         trial = min(trials, key=lambda trial: trial.cost)
         if best_bytes - trial.size_bytes > max(_ZSTD_SAVING * best_bytes, slack_bytes):
             trial.shrink_pages(dictionary, may_train=may_train)
+            trial.try_harder()
             best, best_bytes, encoded = trial.recipe, trial.size_bytes, trial.encoded
     ratio = best_bytes / max(tensor.nbytes, 1)
     return replace(best, tried_bytes=tensor.nbytes, ratio=ratio), encoded
@@ -119,8 +119,9 @@ class _Trial:
         self.recipe = min(sizes, key=lambda recipe: sizes[recipe] * _burden(recipe.codec))
         self.size_bytes = sizes[self.recipe]
         if self._is_worth_tuning:
-            other = replace(self.recipe, finds_matches=not self.recipe.finds_matches)
-            saving = _MATCHES_SAVING if other.finds_matches else -_MATCHES_SAVING
+            is_searching = self.recipe.effort != zstd.ENTROPY_ONLY
+            other = replace(self.recipe, effort=zstd.ENTROPY_ONLY if is_searching else zstd.QUICK)
+            saving = -_MATCHES_SAVING if is_searching else _MATCHES_SAVING
             self._accept(other, self.size_bytes * (1 - saving))
 
     @property
@@ -139,11 +140,13 @@ class _Trial:
         for stride in [0, *self._strides()]:
             # What a filter leaves seldom has repeats that are worth a search.
             codec = replace(simplest.codec, delta_stride=stride)
-            recipe = replace(simplest, codec=codec, finds_matches=False)
+            recipe = replace(simplest, codec=codec, effort=zstd.ENTROPY_ONLY)
             if stride:
                 yield recipe
             if code_size > 1 and (planes := self._count_compressible_planes(recipe)):
-                yield replace(recipe, codec=replace(recipe.codec, compressed_planes=planes))
+                # The planes share one code table, which the noisiest of them can spoil.
+                for count in {planes, max(planes - 1, 1)}:
+                    yield replace(recipe, codec=replace(codec, compressed_planes=count))
 
     def _strides(self) -> list[int]:
         """The distances at which codes are most alike: the best short one, and the best long one.
@@ -188,7 +191,7 @@ class _Trial:
             larger = replace(usual, frame_bytes=_LARGEST_PAGE_BYTES)
             if self._accept(larger, self.size_bytes * (1 - _PAGE_SAVING)):
                 return
-        if not usual.finds_matches:
+        if usual.effort == zstd.ENTROPY_ONLY:
             dictionary = None
         elif dictionary is None and may_train:
             dictionary = self._train()
@@ -202,6 +205,12 @@ class _Trial:
                 ):
                     return
         self._accept(replace(usual, codec=codecs[-1]), self.size_bytes * (1 - _PAGE_SAVING))
+
+    def try_harder(self) -> None:
+        """A thorough search costs time only when writing."""
+        if self._is_worth_tuning and self.recipe.effort == zstd.QUICK:
+            thorough = replace(self.recipe, effort=zstd.THOROUGH)
+            self._accept(thorough, self.size_bytes * (1 - _THOROUGH_SAVING))
 
     def _train(self) -> zstd.Dictionary | None:
         size_bytes = int(self.size_bytes * _DICTIONARY_SHARE)
@@ -222,7 +231,7 @@ class _Trial:
         if not len(self.encoded.codes):
             return 0
         sample, page_items = self._sample(recipe)
-        data, sizes = recipe.codec.encode(sample, page_items, finds_matches=recipe.finds_matches)
+        data, sizes = recipe.codec.encode(sample, page_items, recipe.effort)
         ratio = (len(data) + _PAGE_OVERHEAD_BYTES * len(sizes)) / len(sample)
         return ratio * len(self.encoded.codes) + 2 * len(self.encoded.entries)
 

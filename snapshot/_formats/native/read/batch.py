@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from snapshot._formats.native.read.batch_type import BatchType, Projection, check_values
+from snapshot._formats.native.read.run import audit_pages
 from snapshot._formats.native.read.stored_columns import length_of
 from snapshot._formats.native.read.table import Place, TensorTable
 from snapshot._formats.native.spec.encodings import MAX_ENCODED_BYTES
@@ -92,7 +93,7 @@ class StoredBatch:
         with self.place.file.holding(held):
             self._audit_framing(table, first)
             for tensor in range(first, first + len(whole.tensors)):
-                table.audit(tensor)
+                audit_pages(table, tensor)
             column = whole.column.read(table, first, 0, len(self))
         if size_bytes(column) != self.raw_bytes(range(len(whole.tensors))):
             raise self.place.damage("some items belong to no record", start)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from snapshot._formats.native.read.batch_type import widen
+from snapshot._formats.native.read.run import read_codes, read_items
 from snapshot._formats.native.read.stored_columns import (
     CodedStrings,
     StoredArray,
@@ -95,18 +96,20 @@ def _field(table: TensorTable, column: StoredColumn, field: Field) -> Fetch | No
     form, kind = form_of(field), field.item.kind
     if not (isinstance(column, StoredLists) and isinstance(column.items, StoredArray)):
         return None
-    bounds, tensor, items, run = _bounds(table, column), column.items.tensor, table.items, table.run
+    bounds, tensor = _bounds(table, column), column.items.tensor
     if form is Form.FLAT:
 
         def fetch_vector(first: int, row: int) -> Any:
             start, stop = bounds(first, row)
-            return items(first + tensor, start, stop)
+            return read_items(table, first + tensor, start, stop)
 
         return fetch_vector
 
     def fetch_string(first: int, row: int) -> Any:
         start, stop = bounds(first, row)
-        data = run(first + tensor, start, stop)[0]  # bytes have no other encoding than plain
+        data = read_codes(table, first + tensor, start, stop)[
+            0
+        ]  # bytes have no other encoding than plain
         return str(data, "utf-8") if is_text else bytes(data)
 
     is_text = kind == "text"
@@ -123,36 +126,35 @@ def _coded(table: TensorTable, column: CodedStrings, field: Field) -> Fetch | No
 
 def _stacked(table: TensorTable, column: StoredArray, dtype: np.dtype[Any]) -> Fetch:
     tensor, count, shape = column.tensor, column.row_items, column.row_shape
-    items, run = table.items, table.run
     if len(shape) == 1:
-        return lambda first, row: items(first + tensor, row * count, (row + 1) * count)
+        return lambda first, row: read_items(table, first + tensor, row * count, (row + 1) * count)
     if shape:
-        return lambda first, row: items(first + tensor, row * count, (row + 1) * count).reshape(
-            shape
-        )
+        return lambda first, row: read_items(
+            table, first + tensor, row * count, (row + 1) * count
+        ).reshape(shape)
     if dtype != np.int64:
-        return lambda first, row: items(first + tensor, row, row + 1)[0]
+        return lambda first, row: read_items(table, first + tensor, row, row + 1)[0]
 
     def fetch_integer(first: int, row: int) -> Any:
         """In Python's arithmetic, which beats numpy's on one value."""
-        code, encoding, base, step = run(first + tensor, row, row + 1)
+        code, encoding, base, step = read_codes(table, first + tensor, row, row + 1)
         if encoding.name == LINEAR:
             return np.int64(signed(base + step * row + int.from_bytes(code, "little")))
         if encoding.name == PLAIN:
             return np.frombuffer(code, dtype)[0]
-        return items(first + tensor, row, row + 1)[0]
+        return read_items(table, first + tensor, row, row + 1)[0]
 
     return fetch_integer
 
 
 def _bounds(table: TensorTable, lists: StoredLists) -> Callable[[int, int], tuple[int, int]]:
     """Where a row's items start and stop. Reading them checks that these are in range."""
-    tensor, run = lists.offsets.tensor, table.run
+    tensor = lists.offsets.tensor
 
     def bounds(first: int, row: int) -> tuple[int, int]:
-        codes, encoding, base, step = run(first + tensor, row, row + 2)
+        codes, encoding, base, step = read_codes(table, first + tensor, row, row + 2)
         if encoding.name not in (PLAIN, LINEAR):
-            start, stop = table.items(first + tensor, row, row + 2).tolist()
+            start, stop = read_items(table, first + tensor, row, row + 2).tolist()
             return start, stop
         start, stop = _CODE_PAIRS[encoding.code_size](codes) if codes else (0, 0)
         base += step * row
@@ -188,7 +190,7 @@ def flat_tensor(
         if math.prod(shape) != stop - start or min(shape, default=0) < 0:
             raise table.damage(first + array.tensor, "a shape disagrees with its item count")
     tensor = first + array.tensor
-    return FlatTensor(shape, lambda low, high: table.items(tensor, start + low, start + high))
+    return FlatTensor(shape, lambda low, high: read_items(table, tensor, start + low, start + high))
 
 
 def _checked_bounds(

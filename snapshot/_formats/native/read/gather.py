@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from snapshot._formats.native.read.run import read_items
 from snapshot._formats.native.read.table import (
     ADDRESS,
     BASE,
@@ -99,7 +100,7 @@ def _for_each_item(values: Array, counts: Counts) -> int | Array:
 def _find_culprit(table: TensorTable, tensors: Array, starts: Array, counts: Counts) -> None:
     """Read the runs one by one, so that the error names its file and its records."""
     for tensor, start, stop in np.stack([tensors, starts, starts + counts], axis=1).tolist():
-        table.items(tensor, start, stop)
+        read_items(table, tensor, start, stop)
 
 
 def _read_codes(

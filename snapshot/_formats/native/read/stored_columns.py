@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from snapshot._formats.native.read.gather import Counts, gather
+from snapshot._formats.native.read.run import read_items
 from snapshot._formats.native.read.table import NUM_ROWS, TensorTable
 from snapshot._formats.native.spec.encodings import MAX_ENCODED_BYTES
 from snapshot._model.columns import Column, Group, Lists, even_offsets, offsets_of, take
@@ -31,7 +32,9 @@ class StoredArray:
         """Raise `ValueError` unless the parts of the column agree in length."""
 
     def read(self, table: TensorTable, first: int, start: int, stop: int) -> Array:
-        items = table.items(first + self.tensor, start * self.row_items, stop * self.row_items)
+        items = read_items(
+            table, first + self.tensor, start * self.row_items, stop * self.row_items
+        )
         return items.reshape(stop - start, *self.row_shape)
 
     def gather(self, table: TensorTable, firsts: Array, starts: Array, counts: Counts) -> Array:

@@ -1,17 +1,15 @@
 """Where the pages of stored tensors are, in arrays that stay small for any number of them.
 
-Every read goes through a table: `run` gives one stretch of a tensor, and `gather` many.
+Every read goes through a table: `run.py` reads one stretch of a tensor, and `gather.py` many.
 """
 
 import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64
 
 from snapshot._formats.native.read.growing import Growing
 from snapshot._formats.native.spec import zstd
@@ -23,7 +21,6 @@ from snapshot._formats.native.spec.encodings import (
     parse_line,
     signed,
 )
-from snapshot._formats.native.spec.frames import checksum
 from snapshot._formats.native.spec.page_codec import (
     MAX_PAGE_BYTES,
     MIN_ZSTD_FRAME_BYTES,
@@ -33,30 +30,21 @@ from snapshot._formats.native.spec.page_codec import (
     parse_codec,
 )
 from snapshot._formats.native.spec.record_framing import dtype_code
-from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
 from snapshot._proto.native_pb2 import Pages
 from snapshot._proto.snapshot_pb2 import TensorMetadata
-from snapshot._storage import Bytes, File
+from snapshot._storage import File
 from snapshot._text import quote
-from snapshot._threads import map_threaded
 from snapshot.errors import CorruptError
 
 # The columns of `TensorTable.tensors`. A tensor's size in the file follows from its pages.
-OFFSET, FIRST_PAGE, PAGE_ITEMS, NUM_ITEMS, SCHEME, BASE, STEP, NUM_ROWS, ADDRESS, CHECKSUM = range(
-    10
-)
+OFFSET, FIRST_PAGE, PAGE_ITEMS, NUM_ITEMS, SCHEME, BASE, STEP = range(7)
+NUM_ROWS, ADDRESS, CHECKSUM = range(7, 10)
 _NUM_COLUMNS = 10
-_unpack_tensor = struct.Struct(f"{NUM_ROWS}q").unpack_from
-_TENSOR_BYTES = 8 * _NUM_COLUMNS
+# Given the table's bytes and an offset, the columns of the first line above.
+unpack_tensor = struct.Struct("7q").unpack_from
+TENSOR_BYTES = 8 * _NUM_COLUMNS
 _PAGE_BYTES = 17
-
-# Enough work for one call that the interpreter stays out of the way.
-_TASK_BYTES = 8 << 20
-# Decoding this many pages one by one costs less than setting out to decode them together.
-_FEW_PAGES = 3
-# For less, asking the disk in advance costs more than it saves.
-_MIN_HINTED_BYTES = 8 << 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +89,7 @@ class TensorTable:
 
     @property
     def size_bytes(self) -> int:
-        tensor_bytes = self._num_tensors * (_TENSOR_BYTES + 8)
+        tensor_bytes = self._num_tensors * (TENSOR_BYTES + 8)
         return tensor_bytes + self._num_pages * _PAGE_BYTES + self._entry_bytes
 
     def add(self, place: Place, tensors: Sequence[tuple[TensorMetadata, Array]]) -> int:
@@ -213,7 +201,7 @@ class TensorTable:
 
     def extent(self, tensor: int) -> tuple[int, int]:
         """A tensor's offset in its file, and its stored size."""
-        pages, edges = self._pages_of(tensor), self.edges.view
+        pages, edges = self.pages_of(tensor), self.edges.view
         return self.tensors.view[tensor, OFFSET], edges[pages.stop] - edges[pages.start]
 
     def damage(self, tensor: int, reason: str) -> CorruptError:
@@ -222,158 +210,14 @@ class TensorTable:
     def bad_offsets(self, tensor: int) -> CorruptError:
         return self.damage(tensor, "offsets are out of order or out of range")
 
-    def items(self, tensor: int, start: int, stop: int) -> Array:
-        """Those of the items in C order, read-only; a view of the map if they are stored as is."""
-        codes, encoding, base, step = self.run(tensor, start, stop)
-        if encoding.name == PLAIN:
-            return np.frombuffer(codes, encoding.dtype)
-        try:
-            items = encoding.decode(codes, range(start, stop), base, step, self.entries.array)
-        except ValueError as error:
-            raise self.damage(tensor, str(error)) from error
-        items.setflags(write=False)
-        return items
-
-    def run(self, tensor: int, start: int, stop: int) -> tuple[Bytes, Encoding, int, int]:
-        """The verified codes of those items, with their encoding and its base and step."""
-        offset, first_page, page_items, num_items, number, base, step = _unpack_tensor(
-            self.tensors.view, tensor * _TENSOR_BYTES
-        )
-        scheme = self.schemes[number]
-        encoding = scheme.encoding
-        size = encoding.code_size
-        if not 0 <= start <= stop <= num_items:
-            raise self.bad_offsets(tensor)
-        if start == stop or not size:
-            return b"", encoding, base, step
-        first, last = first_page + start // page_items, first_page + (stop - 1) // page_items
-        codes: Bytes
-        if scheme.is_in_place:
-            is_unread = self.is_unread.view
-            if is_unread[first] if first == last else 1 in is_unread[first : last + 1]:
-                self._read_pages(tensor, offset, first_page, first, last + 1)
-            codes = self.places[tensor].file.view[offset + start * size : offset + stop * size]
-            return codes, encoding, base, step
-        try:
-            if last - first >= _FEW_PAGES:
-                skipped = (first - first_page) * page_items
-                codes = self._decode_pages(tensor, first, last + 1)
-                return (
-                    codes[(start - skipped) * size : (stop - skipped) * size],
-                    encoding,
-                    base,
-                    step,
-                )
-            data = self._read_pages(tensor, offset, first_page, first, last + 1)
-            if first == last:
-                skipped = (first - first_page) * page_items
-                count = min(page_items, num_items - skipped)
-                codes = scheme.codec.decode_part(data, count, start - skipped, stop - skipped)
-                return codes, encoding, base, step
-            parts = []
-            for page, stored in enumerate(self._split(first, last + 1, data), first - first_page):
-                skipped = page * page_items
-                count = min(page_items, num_items - skipped)
-                low, high = max(start - skipped, 0), min(stop - skipped, count)
-                parts.append(scheme.codec.decode_part(stored, count, low, high))
-            return b"".join(parts), encoding, base, step
-        except ValueError as error:
-            raise self.damage(tensor, str(error)) from error
-
-    def _read_pages(
-        self, tensor: int, offset: int, first_page: int, first: int, end: int
-    ) -> memoryview:
-        """Consecutive pages as they are stored, verified."""
-        edges, file, is_unread = self.edges.view, self.places[tensor].file, self.is_unread.view
-        start, size = offset + edges[first] - edges[first_page], edges[end] - edges[first]
-        if size >= _MIN_HINTED_BYTES and is_unread[end - 1] and not file.is_in_memory(start, size):
-            file.will_read([(start, size)])
-        data = file.read(start, size)
-        if end - first == 1:
-            if self.verify and checksum(data) != self.checksums.view[first]:
-                raise self.bad_page(tensor, first)
-            is_unread[first] = 0
-            return data
-        if self.verify and not (first == first_page and self._is_all_intact(tensor, end, data)):
-            self._verify_each(tensor, first, end, data)
-        is_unread[first:end] = bytes(end - first)
-        return data
-
-    def _is_all_intact(self, tensor: int, end: int, data: memoryview) -> bool:
-        """One checksum covers all of a tensor's pages."""
-        is_whole = end == self._pages_of(tensor).stop
-        return is_whole and signed(checksum(data)) == self.tensors.view[tensor, CHECKSUM]
-
-    def _verify_each(self, tensor: int, first: int, end: int, data: memoryview) -> None:
-        found = list(map(checksum, self._split(first, end, data)))
-        if found != (expected := self.checksums.view[first:end].tolist()):
-            wrong = next(n for n, value in enumerate(found) if value != expected[n])
-            raise self.bad_page(tensor, first + wrong)
-
     def bad_page(self, tensor: int, page: int, reason: str = "") -> CorruptError:
         edges, (offset, _) = self.edges.view, self.extent(tensor)
-        offset += edges[page] - edges[self._pages_of(tensor).start]
+        offset += edges[page] - edges[self.pages_of(tensor).start]
         return self.places[tensor].damage(reason or "a page's checksum does not match", offset)
 
-    def _decode_pages(self, tensor: int, first: int, end: int) -> memoryview:
-        offset, first_page, page_items, num_items, number = self.tensors.array[
-            tensor, :BASE
-        ].tolist()
-        codec, file = self.schemes[number].codec, self.places[tensor].file
-        page_bytes = page_items * codec.code_size
-        size = min((end - first_page) * page_items, num_items) * codec.code_size
-        size -= (first - first_page) * page_bytes
-        if not codec.is_compressed and size <= _TASK_BYTES:
-            return self._read_pages(tensor, offset, first_page, first, end)
-        output = allocate(size)
-
-        def fill(task: range) -> None:
-            data = self._read_pages(tensor, offset, first_page, task.start, task.stop)
-            share = output[(task.start - first) * page_bytes : (task.stop - first) * page_bytes]
-            if codec.is_filtered and len(task) > 1 and (short := len(share) % page_bytes):
-                cut = self.edges.view[task[-1]] - self.edges.view[task.start]
-                codec.decode([data[cut:]], share[-short:])
-                task, data, share = task[:-1], data[:cut], share[:-short]
-            if codec.raw_planes:
-                codec.decode(self._split(task.start, task.stop, data), share)
-            else:
-                codec.decode_joined(data, len(task), share)
-
-        threads = max(self.threads, file.concurrent_reads)
-        map_threaded(fill, list(_tasks(range(first, end), page_bytes)), threads)
-        return output.data.toreadonly()
-
-    def audit(self, tensor: int) -> None:
-        """Check both kinds of checksum and each page's size, which one way of reading may skip."""
-        offset, first_page, page_items, num_items, number = self.tensors.array[
-            tensor, :BASE
-        ].tolist()
-        codec, edges, whole = self.schemes[number].codec, self.edges.view, xxh3_64()
-        for task in _tasks(self._pages_of(tensor), page_items * max(codec.code_size, 1)):
-            start = offset + edges[task.start] - edges[first_page]
-            data = self.places[tensor].file.read(start, edges[task.stop] - edges[task.start])
-            whole.update(data)
-            self._verify_each(tensor, task.start, task.stop, data)
-            for page, stored in zip(task, self._split(task.start, task.stop, data), strict=True):
-                count = min(page_items, num_items - (page - first_page) * page_items)
-                if not codec.has_size(stored, count):
-                    raise self.bad_page(tensor, page, "a page has the wrong size")
-        if signed(whole.intdigest()) != self.tensors.view[tensor, CHECKSUM]:
-            raise self.damage(tensor, "a tensor's checksum does not match")
-
-    def _pages_of(self, tensor: int) -> range:
-        _, first, page_items, num_items, number, _, _ = _unpack_tensor(
-            self.tensors.view, tensor * _TENSOR_BYTES
+    def pages_of(self, tensor: int) -> range:
+        _, first, page_items, num_items, number, _, _ = unpack_tensor(
+            self.tensors.view, tensor * TENSOR_BYTES
         )
         has_pages = self.schemes[number].encoding.code_size
         return range(first, first + -(-num_items // page_items) if has_pages else first)
-
-    def _split(self, first: int, end: int, data: memoryview) -> list[memoryview]:
-        edges = self.edges.view[first : end + 1].tolist()
-        origin = edges[0]
-        return [data[start - origin : stop - origin] for start, stop in pairwise(edges)]
-
-
-def _tasks(pages: range, page_bytes: int) -> Iterator[range]:
-    step = _TASK_BYTES // page_bytes
-    return (pages[start : start + step] for start in range(0, len(pages), step))

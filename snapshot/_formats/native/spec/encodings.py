@@ -80,12 +80,11 @@ class Encoding:
         return items.view(self.dtype)
 
     def _over_power_of_ten(self, codes: Array, base: int | Array) -> Array:
-        items = _widened(codes, self.dtype)
+        items = allocate(len(codes), self.dtype) if len(codes) >= _FEW_ITEMS else None
         if _is_nonzero(base):
-            items += np.asarray(base, self.dtype)
-        if self.exponent:
-            items /= 10.0**self.exponent
-        return items
+            codes = items = np.add(codes, base, items, dtype=self.dtype)
+        quotients: Array = np.divide(codes, 10.0**self.exponent, items, dtype=self.dtype)
+        return quotients
 
     def _look_up(
         self, codes: Array, entries: Array, first: int | Array, count: int | Array

@@ -109,19 +109,39 @@ class PageCodec:
 
     def decode(self, pages: Sequence[Bytes], output: Array) -> None:
         """Fill the bytes of `output` with the pages' codes. Filtered pages have one length."""
-        if not self.raw_planes:
-            self.decode_joined(b"".join(pages), len(pages), output)
-            return
-        cut = len(output) // len(pages) // self.code_size * self.raw_planes
-        raw = np.frombuffer(b"".join([page[:cut] for page in pages]), np.uint8)
-        self._decompress(raw, b"".join([page[cut:] for page in pages]), len(pages), output)
+        starts = offsets_of(np.fromiter(map(len, pages), np.int64, len(pages)))[:-1]
+        self.decode_joined(b"".join(pages), starts, output)
 
-    def decode_joined(self, data: Bytes, num_pages: int, output: Array) -> None:
-        """`decode` for pages that lie end to end, and have no raw planes."""
-        if self.is_compressed:
-            self._decompress(np.empty(0, np.uint8), data, num_pages, output)
-        else:
+    def decode_joined(self, data: Bytes, starts: Array, output: Array) -> None:
+        """`decode` for pages that lie end to end, and start at those offsets."""
+        if not self.is_compressed:
             output.data[:] = data
+            return
+        if not self.is_filtered:
+            zstd.decompress_into(data, output.data, self.dictionary)
+            return
+        pages = output.view(UNSIGNED[self.code_size]).reshape(len(starts), -1)
+        if self.compressed_planes:
+            _merge_planes(self._read_planes(data, starts, pages.shape[1]), pages)
+        else:
+            zstd.decompress_into(data, output.data, self.dictionary)
+        if self.delta_stride:
+            _sum_rows(pages.reshape(len(starts), -1, self.delta_stride))
+
+    def _read_planes(self, data: Bytes, starts: Array, page_codes: int) -> list[Array]:
+        """Each plane, from the lowest, with a row for each page."""
+        planes: list[Array] = []
+        if raw_bytes := self.raw_planes * page_codes:
+            if starts[-1] + raw_bytes > len(data):
+                raise ValueError("a page has the wrong size")
+            raw = stretches(np.frombuffer(data, np.uint8), raw_bytes)[starts].view(np.uint8)
+            planes += list(raw.reshape(len(starts), -1, page_codes).swapaxes(0, 1))
+            view, ends = memoryview(data), [*starts[1:].tolist(), len(data)]
+            spans = zip((starts + raw_bytes).tolist(), ends, strict=True)
+            data = b"".join([view[start:stop] for start, stop in spans])
+        high = allocate(len(starts) * page_codes * self.compressed_planes)
+        zstd.decompress_into(data, high.data, self.dictionary)
+        return planes + list(high.reshape(len(starts), -1, page_codes).swapaxes(0, 1))
 
     def decode_part(self, page: Bytes, num_codes: int, start: int, stop: int) -> Bytes:
         """Some codes of one page, without the work that only the others need."""
@@ -152,22 +172,6 @@ class PageCodec:
             return len(page) == num_codes * self.code_size
         raw_bytes = num_codes * self.raw_planes
         return zstd.declared_size(page[raw_bytes:]) == num_codes * self.code_size - raw_bytes
-
-    def _decompress(self, raw: Array, frames: Bytes, num_pages: int, output: Array) -> None:
-        if not self.is_filtered:
-            zstd.decompress_into(frames, output.data, self.dictionary)
-            return
-        pages = output.view(UNSIGNED[self.code_size]).reshape(num_pages, -1)
-        if self.compressed_planes:
-            high = allocate(pages.size * self.compressed_planes)
-            zstd.decompress_into(frames, high.data, self.dictionary)
-            low_planes = raw.reshape(num_pages, self.raw_planes, pages.shape[1]).swapaxes(0, 1)
-            high_planes = high.reshape(num_pages, -1, pages.shape[1]).swapaxes(0, 1)
-            _merge_planes([*low_planes, *high_planes], pages)
-        else:
-            zstd.decompress_into(frames, output.data, self.dictionary)
-        if self.delta_stride:
-            _sum_rows(pages.reshape(num_pages, -1, self.delta_stride))
 
 
 def _interleave(raw: Array, frames: list[Any], frame_sizes: Array) -> Array:

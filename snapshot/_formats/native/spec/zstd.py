@@ -31,10 +31,10 @@ class Dictionary:
         self.loaded = zstandard.ZstdCompressionDict(content)
 
     @classmethod
-    def train(cls, samples: Sequence[bytes], size_bytes: int) -> "Dictionary | None":
+    def train(cls, samples: Sequence[bytes], size_bytes: int, effort: int) -> "Dictionary | None":
         try:
             trained = zstandard.train_dictionary(
-                size_bytes, list(samples), k=200, d=8, f=16, accel=4, level=QUICK
+                size_bytes, list(samples), k=200, d=8, f=16, accel=4, level=effort
             )
         except zstandard.ZstdError:  # the samples have nothing in common, or nothing else
             return None

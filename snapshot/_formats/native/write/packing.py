@@ -26,8 +26,8 @@ from snapshot._threads import read_ahead
 # A tensor past this is compressed while it is written, so that it is never held twice.
 STREAMED_BYTES = 16 << 20
 _RUN_BYTES = 4 << 20
-# The small tensors of a batch may together grow it by this share to stay raw.
-_SLACK = 0.02
+# To be quick to read, a batch's other tensors may together add this share of its largest one.
+_SLACK = 0.04
 # A recipe holds within these factors of the size, and of the ratio, that its trial saw.
 _MAX_SIZE_DRIFT, _MAX_RATIO_DRIFT = 4, 1.5
 # Trials come at the first batch, this one, and then ever more rarely.
@@ -137,12 +137,16 @@ def _tensors(
 def _try(column: Column, earlier: _Recipes) -> _Recipes:
     tensors = {key: tensor for key, tensor, _ in _tensors(column, lambda _: True, count())}
     recipes: dict[_Key, Recipe] = {}
-    slack_bytes = 0.0
+    slack_bytes = left_bytes = 0.0
     for key, tensor in sorted(tensors.items(), key=lambda pair: -pair[1].nbytes):
         dictionary = earlier.by_key[key].codec.dictionary if key in earlier.by_key else None
-        recipes[key], _ = trial.choose(tensor, slack_bytes, dictionary, may_train=True)
-        slack_bytes = slack_bytes or _SLACK * recipes[key].ratio * tensor.nbytes / len(tensors)
-    return _Recipes(recipes, slack_bytes, size_bytes(column))
+        recipe, _ = trial.choose(tensor, left_bytes, dictionary, may_train=True)
+        if recipes:
+            left_bytes = max(left_bytes - recipe.excess_bytes, 0)
+        else:
+            slack_bytes = left_bytes = _SLACK * recipe.ratio * tensor.nbytes
+        recipes[key] = recipe
+    return _Recipes(recipes, slack_bytes / len(tensors), size_bytes(column))
 
 
 def _pack_uncompressed(node: Node, column: Column, threads: int) -> PackedBatch:

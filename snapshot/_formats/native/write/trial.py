@@ -19,7 +19,7 @@ from snapshot._model.types.dtypes import Array
 # Raw pages cost no space for being small, and leave less to verify for one record.
 _RAW_PAGE_BYTES = 4 << 10
 # The bytes that zstd is given at a time: as few as compress about as well as the usual number.
-_FRAME_BYTES = (4 << 10, 8 << 10)
+_FRAME_BYTES = (2 << 10, 4 << 10, 8 << 10)
 _USUAL_FRAME_BYTES = 16 << 10
 _LARGEST_PAGE_BYTES = 64 << 10
 # A page that is stored in less is cheap to read however much it holds.
@@ -32,7 +32,7 @@ _STRIDE_SAMPLES = 2048
 _MIN_FILTERED_BYTES = 16 << 10
 
 # The share of the size that each must save.
-_ZSTD_SAVING = 0.1
+_ZSTD_SAVING = 0.05
 _DELTA_SAVING = 0.05
 _PLANES_SAVING = 0.03
 _MATCHES_SAVING = 0.02
@@ -42,7 +42,7 @@ _NOISE_BITS = 7.6
 # A zstd dictionary takes this share of its first tensor's stored bytes, within these bounds.
 _DICTIONARY_SHARE = 1 / 16
 _DICTIONARY_BYTES = range(4 << 10, 110_000)
-_NUM_TRAINING_SAMPLES = 300
+_TRAINING_FACTOR = 16  # how many times a dictionary's size its samples are
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Recipe:
     # What the trial saw: the tensor's size, and the share of that which it took stored.
     tried_bytes: int = 0
     ratio: float = 1.0
+    # How much more that was than the smallest way took.
+    excess_bytes: float = 0
 
     def page_items(self, tensor: Array) -> int:
         """Pages hold whole rows where they can, so that one record seldom needs two."""
@@ -75,19 +77,22 @@ def uncompressed(tensor: Array) -> Recipe:
 def choose(
     tensor: Array, slack_bytes: float, dictionary: zstd.Dictionary | None, *, may_train: bool
 ) -> tuple[Recipe, Encoded]:
-    """The tensor may take `slack_bytes` more to stay raw. `dictionary` is the field's, if any."""
+    """The tensor may take `slack_bytes` more to be quick to read. `dictionary` is its field's."""
     encodings = list(_encodings(tensor.reshape(-1)))
     encoder, encoded = min(encodings, key=lambda pair: _size_of(pair[1]))
     best, best_bytes = Recipe(encoder, PageCodec(encoded.encoding.code_size)), _size_of(encoded)
-    if len(encoded.codes) > slack_bytes:
+    least_bytes = 0.0
+    if len(encoded.codes) > slack_bytes / 4:  # a smaller one is not worth a trial
         trials = [_Trial(tensor, *pair) for pair in encodings]
         trial = min(trials, key=lambda trial: trial.cost)
+        least_bytes = min(best_bytes, trial.size_bytes)
         if best_bytes - trial.size_bytes > max(_ZSTD_SAVING * best_bytes, slack_bytes):
-            trial.shrink_pages(dictionary, may_train=may_train)
-            trial.try_harder()
+            trial.shrink_pages(slack_bytes, dictionary, may_train=may_train)
+            trial.try_harder(may_train=may_train and dictionary is None)
             best, best_bytes, encoded = trial.recipe, trial.size_bytes, trial.encoded
     ratio = best_bytes / max(tensor.nbytes, 1)
-    return replace(best, tried_bytes=tensor.nbytes, ratio=ratio), encoded
+    excess_bytes = max(best_bytes - least_bytes, 0)
+    return replace(best, tried_bytes=tensor.nbytes, ratio=ratio, excess_bytes=excess_bytes), encoded
 
 
 def _size_of(encoded: Encoded) -> float:
@@ -183,9 +188,11 @@ class _Trial:
                 return len(planes) - number
         return 0
 
-    def shrink_pages(self, dictionary: zstd.Dictionary | None, *, may_train: bool) -> None:
+    def shrink_pages(
+        self, slack_bytes: float, dictionary: zstd.Dictionary | None, *, may_train: bool
+    ) -> None:
         """Small pages make one record cheap to read, and a dictionary keeps them compact."""
-        usual, allowed_bytes = self.recipe, self.size_bytes * (1 + _PAGE_SAVING)
+        usual, allowed_bytes = self.recipe, self.size_bytes * (1 + _PAGE_SAVING) + slack_bytes
         num_pages = self._tensor.size / usual.page_items(self._tensor)
         if self.size_bytes < _TINY_STORED_BYTES * num_pages and num_pages > 1:
             larger = replace(usual, frame_bytes=_LARGEST_PAGE_BYTES)
@@ -200,26 +207,33 @@ class _Trial:
         ]
         for frame_bytes in _FRAME_BYTES if len(self.encoded.codes) > _FRAME_BYTES[0] else ():
             for codec in codecs:
+                smaller = replace(usual, codec=codec, frame_bytes=frame_bytes)
+                # Pages with matches are the slowest to decode, so small ones are worth more.
                 if self._accept(
-                    replace(usual, codec=codec, frame_bytes=frame_bytes), allowed_bytes
+                    smaller, allowed_bytes * (1 + _PAGE_SAVING * bool(codec.dictionary))
                 ):
                     return
         self._accept(replace(usual, codec=codecs[-1]), self.size_bytes * (1 - _PAGE_SAVING))
 
-    def try_harder(self) -> None:
+    def try_harder(self, *, may_train: bool) -> None:
         """A thorough search costs time only when writing."""
         if self._is_worth_tuning and self.recipe.effort == zstd.QUICK:
             thorough = replace(self.recipe, effort=zstd.THOROUGH)
-            self._accept(thorough, self.size_bytes * (1 - _THOROUGH_SAVING))
+            is_better = self._accept(thorough, self.size_bytes * (1 - _THOROUGH_SAVING))
+            if is_better and may_train and thorough.codec.dictionary:
+                # A dictionary also holds code tables, which suit the search that made it.
+                codec = replace(thorough.codec, dictionary=self._train())
+                self._accept(replace(thorough, codec=codec), self.size_bytes)
 
     def _train(self) -> zstd.Dictionary | None:
         size_bytes = int(self.size_bytes * _DICTIONARY_SHARE)
         if size_bytes < _DICTIONARY_BYTES.start or self.recipe.codec.is_filtered:
             return None
         codes, length = self.encoded.codes, _FRAME_BYTES[0]
-        step = max(len(codes) // length // _NUM_TRAINING_SAMPLES, 1) * length
+        size_bytes = min(size_bytes, _DICTIONARY_BYTES.stop)
+        step = max(len(codes) // (_TRAINING_FACTOR * size_bytes), 1) * length
         samples = [codes[start : start + length].tobytes() for start in range(0, len(codes), step)]
-        return zstd.Dictionary.train(samples, min(size_bytes, _DICTIONARY_BYTES.stop))
+        return zstd.Dictionary.train(samples, size_bytes, self.recipe.effort)
 
     def _accept(self, recipe: Recipe, max_bytes: float) -> bool:
         if is_accepted := (size_bytes := self._measure(recipe)) <= max_bytes:

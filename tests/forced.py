@@ -11,6 +11,7 @@ from snapshot._formats.native.spec import zstd
 from snapshot._formats.native.spec.encodings import DICTIONARY, UNSIGNED, Encoding
 from snapshot._formats.native.spec.page_codec import PageCodec
 from snapshot._formats.native.write import encoders, packing, string_codes, trial
+from snapshot._formats.native.write.recipe import Recipe
 from snapshot._model.columns import Lists
 from tests.generate import rows_of
 
@@ -45,7 +46,7 @@ def forcing(choose, is_coded):
         encoder, frame_bytes, codec_for = choose(tensor)
         encoded = encoder(tensor.reshape(-1))
         codec = codec_for(encoded.encoding.code_size)
-        return trial.Recipe(encoder, codec, frame_bytes, tried_bytes=-1), encoded
+        return Recipe(encoder, codec, frame_bytes, tried_bytes=-1), encoded
 
     def code_strings(lists):
         items = lists.items

@@ -123,6 +123,8 @@ def _read_codes(
             table, pieces.tensors[unread], pages, _read_pages(table, pieces.tensors[unread], pages)
         )
     if isinstance(counts, int) and counts * size <= MAX_ITEM_BYTES:
+        # Safe because each run lies within its tensor, as the stored columns check, and each
+        # tensor within its map, which the table checks and keeps alive.
         return copy_from_addresses(rows[ADDRESS] + starts * size, counts * size)
     lows = rows[OFFSET] + starts * size
     return np.frombuffer(b"".join(_slices(table, tensors, lows, lows + counts * size)), np.uint8)

@@ -137,7 +137,7 @@ class CodedStrings:
             length_of(self.values, table, first),
         )
         if np.count_nonzero((codes < 0) | (codes >= num_values)):
-            raise self.bad_code(table, first)
+            raise self._bad_code(table, first)
         values = self.values.read(table, first, 0, num_values)
         lengths = np.diff(values.offsets)
         may_be_huge = len(codes) * int(lengths.max(initial=0)) > MAX_ENCODED_BYTES
@@ -152,7 +152,7 @@ class CodedStrings:
         homes = firsts.repeat(counts)
         wrong = (codes < 0) | (codes >= _lengths_of(self.values, table, homes))
         if np.count_nonzero(wrong):
-            raise self.bad_code(table, int(homes[wrong.argmax()]))
+            raise self._bad_code(table, int(homes[wrong.argmax()]))
         if not isinstance(counts, int) or counts > 1:
             self._check_sizes(table, firsts, counts, codes)
         return self.values.gather(table, homes, codes, 1)
@@ -169,7 +169,7 @@ class CodedStrings:
     def _too_large(self, table: TensorTable, first: int) -> Exception:
         return table.damage(first + self.codes.tensor, "coded strings pass their size limit")
 
-    def bad_code(self, table: TensorTable, first: int) -> Exception:
+    def _bad_code(self, table: TensorTable, first: int) -> Exception:
         return table.damage(first + self.codes.tensor, "a code names no string")
 
 

@@ -7,7 +7,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,14 +37,29 @@ from snapshot._storage import File
 from snapshot._text import quote
 from snapshot.errors import CorruptError
 
-# The columns of `TensorTable.tensors`. A tensor's size in the file follows from its pages.
+
+class _Row(NamedTuple):
+    """What the table knows of a tensor. Its size in the file follows from its pages."""
+
+    offset: int
+    first_page: int
+    page_items: int
+    num_items: int
+    scheme: int
+    base: int  # for a dictionary encoding, the first of its entries
+    step: int  # and their number
+    num_rows: int
+    address: int  # of `offset` in memory, if the file is mapped
+    checksum: int  # of all its pages, as a signed integer
+
+
+# The same, as columns of `TensorTable.tensors`.
 OFFSET, FIRST_PAGE, PAGE_ITEMS, NUM_ITEMS, SCHEME, BASE, STEP = range(7)
 NUM_ROWS, ADDRESS, CHECKSUM = range(7, 10)
-_NUM_COLUMNS = 10
-# Given the table's bytes and an offset, the columns of the first line above.
-unpack_tensor = struct.Struct("7q").unpack_from
-TENSOR_BYTES = 8 * _NUM_COLUMNS
-_PAGE_BYTES = 17
+TENSOR_BYTES = 8 * len(_Row._fields)
+# A row's members up to `step`, given the table's bytes and the row's offset in them.
+unpack_tensor = struct.Struct(f"{STEP + 1}q").unpack_from
+_PAGE_BYTES = 17  # in `edges`, `checksums` and `is_unread`
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +90,7 @@ class TensorTable:
     def __init__(self, *, verify: bool, threads: int) -> None:
         self.verify = verify
         self.threads = threads
-        self.tensors = Growing(np.int64, (_NUM_COLUMNS,))
+        self.tensors = Growing(np.int64, (len(_Row._fields),))
         self.places: list[Place] = []
         self.schemes: list[Scheme] = []
         # For each page: the stored bytes of all before it, its checksum, and whether it is unread.
@@ -117,7 +132,7 @@ class TensorTable:
 
     def _describe(
         self, metadata: TensorMetadata, like: Array, place: Place, first_page: int, table_bytes: int
-    ) -> tuple[int, ...]:
+    ) -> _Row:
         pages, size_bytes = metadata.pages, metadata.tensor_size_bytes
         shape = tuple([dim.size for dim in metadata.tensor_shape.dim])
         if not shape or shape[0] < 0 or shape[1:] != like.shape[1:]:
@@ -143,17 +158,8 @@ class TensorTable:
         if (offset := pages.offset) > place.file.size:
             raise ValueError("a tensor's pages lie outside the file")
         address, whole = place.file.address + offset, signed(pages.checksum)
-        return (
-            offset,
-            first_page,
-            page_items,
-            num_items,
-            number,
-            base,
-            step,
-            shape[0],
-            address,
-            whole,
+        return _Row(
+            offset, first_page, page_items, num_items, number, base, step, shape[0], address, whole
         )
 
     def _scheme_number(self, pages: Pages, dtype: np.dtype[Any], place: Place) -> int:
@@ -176,23 +182,23 @@ class TensorTable:
         self._entry_bytes += len(padded)
         return start // entries.itemsize, len(entries)
 
-    def _check_pages(self, row: tuple[int, ...], file: File) -> None:
+    def _check_pages(self, row: _Row, file: File) -> None:
         """Reads in place, and allocations, rely on this."""
-        codec, edges, first = self.schemes[row[SCHEME]].codec, self.edges.view, row[FIRST_PAGE]
-        num_pages = -(-row[NUM_ITEMS] // row[PAGE_ITEMS]) if codec.code_size else 0
+        codec, edges, first = self.schemes[row.scheme].codec, self.edges.view, row.first_page
+        num_pages = -(-row.num_items // row.page_items) if codec.code_size else 0
         stored_bytes = edges[first + num_pages] - edges[first]
         if codec.is_compressed:
             fits = stored_bytes >= num_pages * MIN_ZSTD_FRAME_BYTES
         else:
-            fits = stored_bytes == row[NUM_ITEMS] * codec.code_size
+            fits = stored_bytes == row.num_items * codec.code_size
             if fits and num_pages > 1:
                 starts = self.edges.array[first : first + num_pages]
                 fits = not np.count_nonzero(
-                    starts[1:] - starts[:-1] - row[PAGE_ITEMS] * codec.code_size
+                    starts[1:] - starts[:-1] - row.page_items * codec.code_size
                 )
         if not fits:
             raise ValueError("a tensor's pages disagree with its size")
-        if row[OFFSET] + stored_bytes > file.size:
+        if row.offset + stored_bytes > file.size:
             raise ValueError("a tensor's pages lie outside the file")
 
     def num_rows(self, tensor: int) -> int:

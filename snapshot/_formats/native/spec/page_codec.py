@@ -51,7 +51,7 @@ class PageCodec:
 
     @property
     def is_filtered(self) -> bool:
-        """Whether only pages of one length can be coded together."""
+        """Whether it has deltas or planes. Then only pages of one length are coded together."""
         return bool(self.delta_stride or self.compressed_planes)
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import partial
 from itertools import count, pairwise
 from typing import TypeAlias
@@ -14,8 +15,8 @@ from snapshot._formats.native.spec.page_codec import PAGE_TABLE, PageCodec, chec
 from snapshot._formats.native.spec.statistics import measure
 from snapshot._formats.native.write import trial
 from snapshot._formats.native.write.encoders import Encoded, as_plain
+from snapshot._formats.native.write.recipe import Recipe, uncompressed
 from snapshot._formats.native.write.string_codes import code_strings
-from snapshot._formats.native.write.trial import Recipe
 from snapshot._model.columns import Column, Group, Lists, arrays, offsets_of, size_bytes
 from snapshot._model.types import Node
 from snapshot._model.types.dtypes import Array
@@ -33,9 +34,15 @@ _MAX_SIZE_DRIFT, _MAX_RATIO_DRIFT = 4, 1.5
 # Trials come at the first batch, this one, and then ever more rarely.
 _SECOND_TRIAL = 32
 
-# The position of an array in a batch's column, and whether it stands for coded strings.
-_Key: TypeAlias = tuple[int, int]
-_AS_IS, _CODES, _CODED = range(3)
+
+class _Role(Enum):
+    AS_IS = auto()
+    CODES = auto()  # of strings
+    VALUES = auto()  # the offsets or the bytes of those strings' distinct values
+
+
+# The position of an array in a batch's column, and what the tensor is to that array.
+_Key: TypeAlias = tuple[int, _Role]
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,7 @@ class _Recipes:
 
 
 class Packer:
-    """Packs batches one after another. What it makes never depends on the timing of threads."""
+    """Packs batches one after another. Trials run on the caller's thread, so in a fixed order."""
 
     def __init__(self, *, compress: bool, threads: int) -> None:
         self._compress = compress
@@ -123,14 +130,14 @@ def _tensors(
         for child in column.children:
             yield from _tensors(child, may_code, positions)
     elif not isinstance(column, Lists):
-        yield (next(positions), _AS_IS), column, 0
+        yield (next(positions), _Role.AS_IS), column, 0
     elif may_code(position := next(positions)) and (coded := code_strings(column)):
         codes, values = coded
-        yield (position, _CODES), codes, size_bytes(column.items)
-        yield (position, _CODED), values.offsets, 0
-        yield (next(positions), _CODED), values.items, 0
+        yield (position, _Role.CODES), codes, size_bytes(column.items)
+        yield (position, _Role.VALUES), values.offsets, 0
+        yield (next(positions), _Role.VALUES), values.items, 0
     else:
-        yield (position, _AS_IS), column.offsets, 0
+        yield (position, _Role.AS_IS), column.offsets, 0
         yield from _tensors(column.items, may_code, positions)
 
 
@@ -150,18 +157,16 @@ def _try(column: Column, earlier: _Recipes) -> _Recipes:
 
 
 def _pack_uncompressed(node: Node, column: Column, threads: int) -> PackedBatch:
-    tensors = [
-        _pack(t, trial.uncompressed(t), as_plain(t.reshape(-1)), threads) for t in arrays(column)
-    ]
+    tensors = [_pack(t, uncompressed(t), as_plain(t.reshape(-1)), threads) for t in arrays(column)]
     return PackedBatch(len(column), size_bytes(column), measure(node, column), tensors)
 
 
 def _pack_batch(node: Node, column: Column, recipes: _Recipes, threads: int) -> PackedBatch:
     batch = PackedBatch(len(column), size_bytes(column), measure(node, column))
     for key, tensor, string_bytes in _tensors(
-        column, lambda at: (at, _CODES) in recipes.by_key, count()
+        column, lambda at: (at, _Role.CODES) in recipes.by_key, count()
     ):
-        if key[1] == _CODES:
+        if key[1] == _Role.CODES:
             coded = native_pb2.CodedStrings(tensor=len(batch.tensors), size_bytes=string_bytes)
             batch.coded_strings.append(coded)
         recipe = recipes.by_key.get(key)

@@ -1,0 +1,43 @@
+"""A way to store a tensor."""
+
+import math
+from dataclasses import dataclass
+
+from snapshot._formats.native.spec import zstd
+from snapshot._formats.native.spec.page_codec import PageCodec
+from snapshot._formats.native.write import encoders
+from snapshot._formats.native.write.encoders import Encoder
+from snapshot._model.types.dtypes import Array
+
+# Raw pages cost no space for being small, and leave less to verify for one record.
+_RAW_PAGE_BYTES = 4 << 10
+LARGEST_PAGE_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to store a tensor. It also suits the same field in the batches that follow."""
+
+    encoder: Encoder
+    codec: PageCodec
+    frame_bytes: int = _RAW_PAGE_BYTES  # how much of a page zstd is given
+    effort: int = zstd.QUICK
+    # What the trial saw: the tensor's size, and the share of that which it took stored.
+    tried_bytes: int = 0
+    ratio: float = 1.0
+    # How much more that was than the smallest way took.
+    excess_bytes: float = 0
+
+    def page_items(self, tensor: Array) -> int:
+        """Pages hold whole rows where they can, so that one record seldom needs two."""
+        codec, row_items = self.codec, max(math.prod(tensor.shape[1:]), 1)
+        items = self.frame_bytes // max(codec.code_size - codec.raw_planes, 1)
+        most = LARGEST_PAGE_BYTES // max(codec.code_size, 1)
+        if row_items <= most:
+            return max(min(items, most) // row_items, 1) * row_items
+        unit = codec.delta_stride or 1
+        return math.ceil(row_items / math.ceil(row_items / most) / unit) * unit
+
+
+def uncompressed(tensor: Array) -> Recipe:
+    return Recipe(encoders.as_plain, PageCodec(tensor.itemsize))

@@ -88,7 +88,7 @@ def test_the_example_in_the_specification(tmp_path):
 def test_the_example_of_filters_in_the_specification():
     codec = PageCodec(2, is_compressed=True, delta_stride=1, compressed_planes=1)
     codes = np.uint16([0x0110, 0x0120, 0x0230]).view(np.uint8)
-    page, _ = codec.encode(codes, 3, finds_matches=True)
+    page, _ = codec.encode(codes, 3, effort=1)
     assert (page[:3].hex(), zstandard.decompress(page[3:]).hex()) == ("101010", "010001")
 
 

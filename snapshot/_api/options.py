@@ -1,6 +1,7 @@
 """Callers' options: their types, and the checks that run before anything is created."""
 
 import operator
+import os
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -53,6 +54,8 @@ class OpenOptions(TensorFlowOptions, total=False):
     schema: Any
     allow_unfinalized: bool
     filesystem: Any
+    cache_dir: str | os.PathLike[str] | None
+    cache_bytes: int | None
 
 
 def text(name: str, value: Any) -> str:

@@ -17,6 +17,7 @@ __all__ = [
     "Lock",
     "Output",
     "locate",
+    "with_cache",
 ]
 
 Location: TypeAlias = str | os.PathLike[str] | Folder
@@ -38,6 +39,21 @@ def locate(path: Location, filesystem: Any = None) -> Folder:
     if filesystem is None:
         return filesystems.folder_at(text)
     return filesystems.folder_in(filesystem, text)
+
+
+def with_cache(folder: Folder, cache_dir: str | os.PathLike[str], max_bytes: int | None) -> Folder:
+    """The same place. If it is in a store, what is read from it is kept in `cache_dir`."""
+    path = os.fsdecode(cache_dir)
+    if not path or is_url(path):
+        raise ValueError("cache_dir must name a folder on a local disk")
+    if isinstance(folder, LocalFolder):
+        return folder
+    from snapshot._storage.cached import CachedFolder
+    from snapshot._storage.disk_cache import DiskCache
+    from snapshot._storage.remote import RemoteFolder
+
+    assert isinstance(folder, RemoteFolder)
+    return CachedFolder(folder, DiskCache(path, max_bytes))
 
 
 def _local_path(text: str) -> str:

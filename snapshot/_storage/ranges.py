@@ -34,7 +34,7 @@ class ChangedError(CorruptError):
 
 
 @dataclass
-class _Span:
+class Span:
     """One request, and the stretches of the file that it fills buffers with."""
 
     start: int
@@ -42,9 +42,9 @@ class _Span:
     targets: list[tuple[int, memoryview]]
 
 
-def _plan(targets: Iterable[tuple[int, memoryview]]) -> list[_Span]:
+def _plan(targets: Iterable[tuple[int, memoryview]]) -> list[Span]:
     """Cut long stretches, and join near ones."""
-    spans: list[_Span] = []
+    spans: list[Span] = []
     for offset, buffer in targets:
         for skipped in range(0, len(buffer), MAX_REQUEST_BYTES):
             piece = buffer[skipped : skipped + MAX_REQUEST_BYTES]
@@ -58,7 +58,7 @@ def _plan(targets: Iterable[tuple[int, memoryview]]) -> list[_Span]:
                 last.stop = max(last.stop, stop)
                 last.targets.append((start, piece))
             else:
-                spans.append(_Span(start, stop, [(start, piece)]))
+                spans.append(Span(start, stop, [(start, piece)]))
     return spans
 
 
@@ -86,11 +86,7 @@ class RemoteFile(File):
             buffers.append(buffer := np.empty(size, np.uint8).data)
             if not self._fill_from_held(offset, buffer):
                 missing.append((offset, buffer))
-        spans = _plan(missing)
-        _pool.map(self._fetch, spans)
-        # No canary fits past the end. This also ends each pass over a file with a check of it.
-        if any(span.stop + len(_CANARY) > self.size for span in spans):
-            attempt(self._open_again, "read the file", self.path)
+        _pool.map(self._fetch, _plan(missing))
         return [buffer.toreadonly() for buffer in buffers]
 
     @contextmanager
@@ -111,10 +107,17 @@ class RemoteFile(File):
                     return True
         return False
 
-    def _fetch(self, span: _Span) -> None:
-        data = attempt(partial(self._request, span.start, span.stop), "read the file", self.path)
+    def _fetch(self, span: Span) -> None:
+        data = self._download(span.start, span.stop)
         for offset, buffer in span.targets:
             buffer[:] = data[offset - span.start :][: len(buffer)]
+
+    def _download(self, start: int, stop: int) -> memoryview:
+        data = attempt(partial(self._request, start, stop), "read the file", self.path)
+        # No canary fits past the end. This also ends each pass over a file with a check of it.
+        if stop + len(_CANARY) > self.size:
+            attempt(self._open_again, "read the file", self.path)
+        return data[: stop - start]
 
     def _request(self, start: int, stop: int) -> memoryview:
         if self._pid != os.getpid():

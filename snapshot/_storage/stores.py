@@ -19,7 +19,7 @@ from snapshot._storage.base import STAGING_MARK
 _CHUNK_BYTES = 8 << 20
 _MAX_UNSENT_BYTES = 64 << 20
 _FSSPEC_TIME_KEYS = ("mtime", "LastModified", "last_modified")
-_FSSPEC_VERSION_KEYS = ("ETag", "etag", "generation", "mtime")
+_FSSPEC_VERSION_KEYS = ("ETag", "etag", "generation", "created", *_FSSPEC_TIME_KEYS)
 # The kinds of store whose paths start with a bucket, as pyarrow and fsspec name them.
 _BUCKET_KINDS = ("abfs", "az", "gcs", "gs", "s3", "s3a")
 

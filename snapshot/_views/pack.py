@@ -48,7 +48,7 @@ class Packed(View):
         self._piece_records = max(_PIECE_ITEMS // length, 1)
         codes = tuple(dtype_codes(self.root))
         self.metadata = replace(source.metadata, graph_hash="", dtype=codes, num_elements=len(self))
-        self.is_whole, self.is_computed, self.growth = False, True, 1
+        self.is_whole, self.growth = False, 1
 
     def __len__(self) -> int:
         return len(self._plan)
@@ -72,6 +72,9 @@ class Packed(View):
 
     def mean_record_bytes(self) -> int:
         return fixed_bytes(self.root) or 0
+
+    def stored_path(self, path: Path) -> Path:
+        return self.source.stored_path(self._path)
 
     def _pieces(self, records: Sequence[int] | Array, selection: Selection) -> Iterator[Column]:
         step = self._piece_records
@@ -109,9 +112,7 @@ class Packed(View):
 
     def _read(self, segments: Segments, lengths: Array) -> tuple[Array, Array]:
         """Items among which the segments lie, and where each segment starts in them."""
-        is_long = (lengths > _MAX_WHOLLY_READ_ITEMS) & (
-            self.can_seek and not self.source.is_computed
-        )
+        is_long = (lengths > _MAX_WHOLLY_READ_ITEMS) & (self.can_seek and not self.is_computed)
         is_short, starts = ~is_long, segments.starts.copy()
         parts = [np.empty(0, self._field.item.numpy)]
         if is_short.any():

@@ -113,6 +113,10 @@ def test_nested_nullable_fixed_and_bare_fields(tmp_path):
     assert view.schema["tokens"] == snapshot.Field("uint16", (2,), attrs=field.attrs)
 
 
+def test_the_preview_shows_packed_records(tmp_path):
+    assert "segment_ids" in store(tmp_path, [5, 7, 3]).pack("tokens", 4)._repr_html_()
+
+
 def test_a_view_without_records(tmp_path):
     snap = store(tmp_path, [0, 0, 3])
     for view in snap.pack("tokens", 4), snap.subset([0, 1]).pack("tokens", 4, whole=True):

@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 import numpy as np
 import numpy.typing as npt
 
+from snapshot._api.options import whole_number
 from snapshot._api.read import arguments
 from snapshot._api.read.batching import BatchOptions, hand_over, read_batches
 from snapshot._api.read.filtering import find_matches
@@ -32,7 +34,7 @@ from snapshot._model.types.dtypes import read_only
 from snapshot._model.types.join import is_within
 from snapshot._model.types.mismatch import Key, Path, describe_path, schema_errors
 from snapshot._model.types.schema import Schema
-from snapshot._storage import Location, locate
+from snapshot._storage import Location, locate, with_cache
 from snapshot._text import quote
 from snapshot._threads import resolve_threads
 from snapshot._views.cast import Cast
@@ -470,6 +472,8 @@ def open(
     drop_position: bool | None = None,
     threads: int | None = None,
     filesystem: Any = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    cache_bytes: int | None = None,
 ) -> Snapshot:
     """Open a snapshot, native or TensorFlow's. Only its metadata is read, and nothing is written.
 
@@ -484,10 +488,18 @@ def open(
             By default it is dropped, with a warning, if the values fit.
         threads: How many threads decode. By default one for each core, up to 8.
         filesystem: The `pyarrow.fs` file system that `path` is in.
+        cache_dir: A local folder in which to keep what is read from a store. Processes and
+            snapshots may share it. It has no effect on a local `path`.
+        cache_bytes: The most that `cache_dir` may hold. By default half the room on its disk.
     """
-    bounds = schema_bounds(schema)
+    bounds, folder = schema_bounds(schema), locate(path, filesystem)
+    if cache_dir is not None:
+        max_bytes = None if cache_bytes is None else whole_number("cache_bytes", cache_bytes)
+        folder = with_cache(folder, cache_dir, max_bytes)
+    elif cache_bytes is not None:
+        raise ValueError("cache_bytes needs cache_dir")
     source = open_source(
-        locate(path, filesystem),
+        folder,
         verify=arguments.as_flag("verify", verify),
         schema=None if bounds is None else bounds[0],
         allow_unfinalized=allow_unfinalized,

@@ -3,7 +3,7 @@
 import gc
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from statistics import median
 from time import perf_counter
@@ -32,6 +32,9 @@ class Rounds:
     minimum: int = 3
     seconds: float = 0.5
     max_seconds: float = 2
+
+    def at_most(self, count: int) -> "Rounds":
+        return replace(self, count=min(self.count, count))
 
     def is_over_for(self, name: str, done: Samples, spent: float) -> bool:
         leaders = (min(g, key=lambda n: median(done.get(n, [inf]))) for g in self.groups)

@@ -20,6 +20,8 @@ from bench.workloads import Columns
 
 # Less than this is not worth another thread, and more does not stay in the processor's cache.
 _TASK_BYTES = 3 << 19
+# Enough to share the cost of each call.
+_MIN_TASK_RECORDS = 32
 
 
 class Reading:
@@ -49,7 +51,7 @@ class Reading:
     def records(self, indices: Sequence[int], expected: Columns | None = None) -> list[Calls]:
         spans = [list(self.spans(index)) for index in indices]
         work = sum(map(_expanded_bytes, spans[0]))
-        step = max(_TASK_BYTES // max(work, 1), 1)
+        step = max(_TASK_BYTES // max(work, 1), _MIN_TASK_RECORDS)
         starts = range(0, len(indices), step)
         for task, start in enumerate(starts):
             recorder = self._recorders[task % CORES]

@@ -1,7 +1,6 @@
 """Time and peak heap at the usual size and at ten times that, each run in a new process."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -42,7 +41,7 @@ def growth(data: Data, rounds: Rounds, *, probe: Callable[..., probes.Timed]) ->
         for copies in _COPIES.values():
             _check_copies(_stored(data, copies), data, copies)
     contenders = {name: partial(run, copies) for name, copies in _COPIES.items()}
-    return race(contenders, replace(rounds, count=min(rounds.count, _ROUNDS)))
+    return race(contenders, rounds.at_most(_ROUNDS))
 
 
 def _stored(data: Data, copies: int) -> Path:

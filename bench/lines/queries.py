@@ -1,7 +1,6 @@
 """Queries by duckdb and polars: their time on an open data set, and the bytes that they read."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -77,7 +76,7 @@ def measure(data: Data, rounds: Rounds, *, query: Query) -> Measurement:
     for name in sources:
         tables.check(once(name) == expected, f"{name} gave another answer")
     cold = {name: counting(partial(once, name), path) for name, (_, path) in sources.items()}
-    read = race(cold, replace(rounds, count=min(rounds.count, _COLD_ROUNDS)))
+    read = race(cold, rounds.at_most(_COLD_ROUNDS))
     return race({name: timing(*source) for name, source in sources.items()}, rounds) | read
 
 

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -90,7 +89,7 @@ def lazy_tensor(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
         names.TWO_ROWS: partial(run, whole=False),
         names.WHOLE_TENSOR: partial(run, whole=True),
     }
-    return race(contenders, replace(rounds, count=min(rounds.count, _SLOW_ROUNDS)))
+    return race(contenders, rounds.at_most(_SLOW_ROUNDS))
 
 
 def build(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
@@ -105,7 +104,7 @@ def build(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
         return {"time": seconds}
 
     contenders = {names.TWO_PROCESSES: partial(run, 2), names.ONE_PROCESS: partial(run, 1)}
-    return race(contenders, replace(rounds, count=min(rounds.count, _SLOW_ROUNDS)))
+    return race(contenders, rounds.at_most(_SLOW_ROUNDS))
 
 
 def _starting(code: str) -> Contender:

@@ -25,6 +25,7 @@ from bench.timing import Contender, Rounds, clock, drain, race
 # TensorFlow would take minutes over a whole workload, so both sides get only its first records.
 _MAX_BYTES = 48 << 20
 _MAX_WRITTEN, _MAX_ITERATED, _MAX_BATCHED = 100_000, 5_000, 50_000
+_SLOW_ROUNDS = 5
 # Every batch of a global shuffle costs the same, and `rows` has thousands.
 _MAX_GLOBALLY_SHUFFLED = 50 * BATCH_SIZE
 
@@ -60,7 +61,7 @@ def iterate(data: Data, rounds: Rounds) -> Measurement:
         names.OURS: _passing(ours, lambda snap, _: snap, per=len(data)),
         names.TENSORFLOW: _tensorflow_passing(theirs, iterator, per=len(data)),
     }
-    return race(contenders | read_limits(data, per=len(data)), rounds)
+    return race(contenders | read_limits(data, per=len(data)), rounds.at_most(_SLOW_ROUNDS))
 
 
 def tensorflow_batches(data: Data, rounds: Rounds, *, codec: str) -> Measurement:
@@ -78,7 +79,7 @@ def tensorflow_batches(data: Data, rounds: Rounds, *, codec: str) -> Measurement
         (plain,) = tf_data.folder(data, "none").rglob("*.snapshot")
         tables.check(floor.run() == plain.stat().st_size, f"bare {codec} lost bytes")
         contenders[f"bare {codec} and CRC"] = lambda _: clock(floor.run, per=len(data))
-    return race(contenders, rounds)
+    return race(contenders, rounds.at_most(_SLOW_ROUNDS))
 
 
 def shuffle(data: Data, rounds: Rounds) -> Measurement:

@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # What each environment holds besides the package and its `dev` extra.
 tensorflow_packages := tensorflow-cpu
-frameworks_packages := torch==2.13.0 grain duckdb polars datasets
+frameworks_packages := torch==2.13.0 grain duckdb polars datasets webdataset
 ray_packages := --editable '.[ray]' 'ray[client]'
 fuzz_packages := atheris
 bench_packages := tensorflow-cpu pylance vortex-data array-record datasets duckdb polars matplotlib

@@ -14,6 +14,7 @@ from snapshot._cli.options import (
     split_names,
 )
 from snapshot._cli.output import json_option, print_json, print_line
+from snapshot._cli.schema_option import schema_option
 from snapshot._formats import detect
 from snapshot._progress import progress_bar
 from snapshot._storage import locate
@@ -45,6 +46,12 @@ def _delimiter(context: click.Context, option: click.Parameter, text: str | None
     "--source-format", metavar="KIND", help="The source's kind, such as csv, if it cannot be told."
 )
 @columns_option
+@click.option("--split", metavar="NAME", help="Take only this split, such as train.")
+@click.option("--split-field", metavar="NAME", help="Add a field that holds each record's split.")
+@click.option(
+    "--join-columns", is_flag=True, help="Let files differ in their columns, and fill in nulls."
+)
+@schema_option
 @click.option("--compression", metavar="CODEC", help="Such as zstd, snappy, gzip, lz4 or none.")
 @click.option(
     "--mode",

@@ -18,6 +18,7 @@ from snapshot.errors import CorruptError, SnapshotError, UnsupportedError
 
 # About how much a reader hands on at a time.
 BATCH_BYTES = 4 << 20
+GIT_LFS_MAGIC = b"version https://git-lfs.github.com/spec/"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,14 @@ class InputFile:
     @property
     def path(self) -> str:
         return self.folder.path_of(self.name)
+
+    @property
+    def root(self) -> Folder:
+        """The folder that `parents` starts from."""
+        folder = self.folder
+        for _ in self.parents:
+            folder, _ = folder.split()
+        return folder
 
     def head(self, size: int) -> bytes:
         return bytes(self.folder.open(self.name).read(0, min(size, self.size)))

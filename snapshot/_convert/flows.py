@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import TypeAlias, TypeVar
@@ -50,7 +51,8 @@ def as_flow(stream: Table | Flow) -> Flow:
     if isinstance(stream, Flow):
         return stream
     with schema_errors():
-        return Flow(_each(import_batch, stream.batches), *import_schema(stream.schema))
+        flow = Flow(_each(import_batch, stream.batches), *import_schema(stream.schema))
+    return _retyped(flow, stream.refine) if stream.refine else flow
 
 
 def as_table(stream: Table | Flow) -> Table:
@@ -77,14 +79,16 @@ def selected(flow: Flow, paths: list[Path]) -> Flow:
 
 def rounded(flow: Flow, given: Node) -> Flow:
     """With the floats in the widths that `given` has for them. Text gave them no width."""
+    return _retyped(flow, partial(_with_floats_of, given), rounding=True)
 
-    def narrow(batch: Batch) -> Batch:
+
+def _retyped(flow: Flow, change: Callable[[Node], Node], *, rounding: bool = False) -> Flow:
+    def changed(batch: Batch) -> Batch:
         node, column = batch
-        target = _with_floats_of(given, node)
-        return target, conform(column, node, target, rounding=True)
+        target = change(node)
+        return target, conform(column, node, target, rounding=rounding)
 
-    bounds = (_with_floats_of(given, node) for node in (flow.narrowest, flow.widest))
-    return Flow(_each(narrow, flow.batches), *bounds)
+    return Flow(_each(changed, flow.batches), change(flow.narrowest), change(flow.widest))
 
 
 def _with_floats_of(given: Node | None, node: Node) -> Node:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Unpack
 
-from snapshot._api.options import JobOptions, TensorFlowOptions, plain_attrs
+from snapshot._api.options import JobOptions, TensorFlowOptions, plain_attrs, text
 from snapshot._api.read.snapshot import Snapshot
 from snapshot._api.schemas import schema_bounds
 from snapshot._convert.discovery.kinds import kind_by_name, names_other_format
@@ -51,6 +51,9 @@ def convert(
     format: str | None = None,
     source_format: str | None = None,
     columns: Sequence[Key | Path] | None = None,
+    split: str | None = None,
+    split_field: str | None = None,
+    join_columns: bool = False,
     filesystem: Any = None,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -69,6 +72,9 @@ def convert(
             one it is "snapshot".
         source_format: The source's kind, such as "csv", where it cannot be told.
         columns: The fields to keep, each named by a key or a path tuple.
+        split: The one split to take, such as "train".
+        split_field: The name of a text field to add, which holds each record's split.
+        join_columns: Whether files may differ in their columns. One that a file lacks is null.
         filesystem: The `pyarrow.fs` file system that both paths are in.
         threads: How many threads to use. By default one for each core, up to 8.
         progress: Called with the work done so far and the total, if that is known.
@@ -104,6 +110,9 @@ def convert(
         threads,
         progress or ignore_progress,
         wants_attrs=has_attrs and attrs is None,
+        split=None if split is None else text("split", split),
+        split_field=None if split_field is None else text("split_field", split_field),
+        joins_columns=bool(join_columns),
     )
     try:
         with open_source(origin, place, named, request) as opened:

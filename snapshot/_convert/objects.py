@@ -8,7 +8,7 @@ from snapshot._model.columns import layout
 from snapshot._model.python.tabular import is_instance
 
 # The format that reads each class. By name, so that writing anything else loads no format.
-_FORMAT_OF_CLASS: dict[str, str] = {}
+_FORMAT_OF_CLASS: dict[str, str] = {"datasets.Dataset": "huggingface"}
 
 
 def as_records(data: Any) -> Any:

@@ -1,20 +1,22 @@
 """Arrow data on its way through a conversion."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from snapshot._arrow.field_metadata import annotated_schema, field_attrs_in
-from snapshot._arrow.metadata import attrs_in
 from snapshot._convert.files import BATCH_BYTES, InputFile, first_line
+from snapshot._model.types import Node
 from snapshot._model.types.attrs import Attrs
 from snapshot._model.types.field_attrs import join_field_attrs
 from snapshot._model.types.mismatch import Mismatch, Path
 from snapshot._text import quote
 from snapshot.errors import SchemaError
 
+JOIN_ADVICE = "for nulls where a file lacks a column, pass join_columns=True (--join-columns)"
 _MAX_SUGGESTED_NAMES = 10
 
 
@@ -24,20 +26,36 @@ class Table:
 
     schema: Any
     batches: Iterator[Any]
-    attrs: Sequence[dict[str, Any]] = ()  # those of each file that it is read from
+    # The same batches, and the schema as stored, for each file that it is read from.
+    parts: Sequence[Iterator[Any]] = ()
+    schemas: Sequence[Any] = ()
+    # Gives the records the types that the source declares beyond its Arrow schema.
+    refine: Callable[[Node], Node] | None = None
+
+    @classmethod
+    def of_parts(
+        cls, schema: Any, parts: Iterable[Iterator[Any]], schemas: Sequence[Any] = ()
+    ) -> "Table":
+        parts = list(parts)
+        return cls(schema, chain.from_iterable(parts), parts, schemas)
+
+    def with_parts(self, schema: Any, parts: Iterable[Iterator[Any]]) -> "Table":
+        return replace(Table.of_parts(schema, parts, self.schemas), refine=self.refine)
 
 
 def pick_columns(
-    found: Sequence[tuple[str, Sequence[str]]], wanted: Sequence[str] | None
+    found: Sequence[tuple[str, Sequence[str]]], wanted: Sequence[str] | None, *, joins: bool = False
 ) -> list[str]:
-    """The columns to read, given each file's path and column names."""
+    """The columns to read, given each file's path and column names. `joins` lets files differ."""
+    if joins and len(found) > 1:
+        found = [(found[0][0], list(dict.fromkeys(name for _, names in found for name in names)))]
     first_path, first_names = found[0]
     for path, names in found:
         known = set(names)
         if wanted is None and (odd := known ^ set(first_names)):
             reason = (
                 f"only one of this file and {first_path} has the column {quote(min(odd))}; name "
-                f"the columns that all files share with columns= (--columns)"
+                f"the columns that all files share with columns= (--columns), or, {JOIN_ADVICE}"
             )
             raise SchemaError(reason, file=path)
         for name in wanted or ():
@@ -48,16 +66,20 @@ def pick_columns(
     return list(first_names if wanted is None else wanted)
 
 
-def common_schema(found: Sequence[tuple[InputFile, Any]], wanted: Sequence[str] | None) -> Any:
+def common_schema(
+    found: Sequence[tuple[InputFile, Any]], wanted: Sequence[str] | None, *, joins: bool = False
+) -> Any:
     """The schema that holds the wanted columns of every file."""
-    names = pick_columns([(file.path, schema.names) for file, schema in found], wanted)
+    names = pick_columns([(file.path, schema.names) for file, schema in found], wanted, joins=joins)
     common = None
     attrs: dict[Path, Attrs] = {}
     for file, schema in found:
-        if repeated := [name for name in names if schema.get_field_index(name) < 0]:
+        places = {name: schema.get_all_field_indices(name) for name in names}
+        if repeated := [name for name in names if len(places[name]) > 1]:
             reason = f"two columns are named {quote(repeated[0])}; pick others with columns="
             raise SchemaError(f"{reason} (--columns)", file=file.path)
-        schema = pa.schema([schema.field(name) for name in names], schema.metadata)
+        fields = [schema.field(n) if places[n] else pa.field(n, pa.null()) for n in names]
+        schema = pa.schema(fields, schema.metadata)
         try:
             if common is not None and not common.equals(schema):
                 common = pa.unify_schemas([common, schema], promote_options="permissive")
@@ -72,15 +94,11 @@ def common_schema(found: Sequence[tuple[InputFile, Any]], wanted: Sequence[str] 
     return annotated_schema(common, attrs)
 
 
-def attrs_of_each(found: Sequence[tuple[InputFile, Any]]) -> list[dict[str, Any]]:
-    return [attrs_in(schema) for _, schema in found]
-
-
 def fit(batch: Any, schema: Any, file: InputFile) -> Any:
     """One file's batch in the common schema."""
-    arrays = []
+    arrays, names = [], set(batch.schema.names)
     for field in schema:
-        array = batch.column(field.name)
+        array = batch[field.name] if field.name in names else pa.nulls(len(batch), field.type)
         try:
             if _count_decimals(array.type) > _count_decimals(field.type):
                 raise pa.ArrowInvalid("floats would round its decimals")  # pyarrow calls that safe

@@ -44,8 +44,8 @@ def save(*paths):
     return list(paths)
 
 
-def files_read(source):
-    snapshot.convert(source, "out", mode="overwrite")
+def files_read(source, **options):
+    snapshot.convert(source, "out", mode="overwrite", **options)
     return snapshot.open("out").to_arrow()["from"].to_pylist()
 
 
@@ -183,10 +183,12 @@ def test_a_target_named_like_another_format_is_refused(name):
 )
 def test_splits_are_joined_with_a_warning(form):
     test, train = save(form.format("test"), form.format("train"))
-    with pytest.warns(UserWarning, match="joining the splits test, train") as caught:
+    with pytest.warns(
+        UserWarning, match="joining the splits test, train.*split='train'.*split_field"
+    ):
         assert files_read("in") == [test, train]
-    assert files_read(str(caught[0].message).split()[-1]) == [train]
-    with pytest.warns(UserWarning, match="joining the splits.*a pattern or a list"):
+    assert files_read("in", split="train") == [train]
+    with pytest.warns(UserWarning, match="joining the splits.*--split"):
         files_read("in/*")
     assert files_read([train, test]) == [train, test]
 
@@ -196,9 +198,9 @@ def test_splits_may_have_any_names():
     save("dict/clean/data.arrow", "dict/other/data.arrow")
     put("dict/dataset_dict.json", b"{}")
     for source in "in", "dict":
-        with pytest.warns(UserWarning, match="joining the splits clean, other") as caught:
+        with pytest.warns(UserWarning, match="joining the splits clean, other"):
             files_read(source)
-        assert len(files_read(str(caught[0].message).split()[-1])) == 1
+        assert len(files_read(source, split="clean")) == 1
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,7 @@ def test_a_tfds_folder(tmp_path):
     expected = [{"n": np.int8(n), "other": np.zeros(1, "f4")} for n in (1, 2, 3)]
     assert_same(records(tmp_path / "train"), expected)
     (folder / "x-test.tfrecord-00000-of-00001").write_bytes(tfrecord([0]))
-    with pytest.warns(UserWarning, match="joining the splits x-test, x-train"):
+    with pytest.warns(UserWarning, match="joining the splits test, train"):
         snapshot.convert(folder, tmp_path / "all.parquet", columns=["n"])
     assert pq.read_table(tmp_path / "all.parquet").to_pydict() == {"n": [[0], [1], [2], [3]]}
     assert snapshot.convert(folder / "x-train*", tmp_path / "one") == 3

@@ -4,18 +4,16 @@ import json
 import re
 
 from snapshot._convert.discovery import names
-from snapshot._convert.discovery.kinds import kind_of, settle_kind
+from snapshot._convert.discovery.kinds import kind_by_name, kind_of, settle_kind
 from snapshot._convert.discovery.layouts import missing_shard_error
 from snapshot._convert.discovery.search import Search, listed_files
 from snapshot._convert.files import InputFile, warn
 from snapshot._convert.formats.base import SourceFormat
 from snapshot._convert.formats.registry import SOURCE_FORMATS
 from snapshot._storage import Folder
-from snapshot._text import quote, shorten
+from snapshot._text import quote
 from snapshot.errors import NotFoundError, UnsupportedError
 
-# Hugging Face saves it beside a folder for each split.
-_DATASET_DICT = "dataset_dict.json"
 # What people, TFDS and Hugging Face keep beside their data.
 _NOTE = re.compile(
     r"(readme|licen[cs]e)(\.txt)?|.*\.(md|rst|crc|md5|sha256|labels\.txt|image\.json)"
@@ -45,7 +43,7 @@ def find_files(
         return laid_out
     else:
         kind, files = _search(source, target, named, is_folder=bool(entry), delimited=delimited)
-    if kind.name != "parquet":
+    if kind.name != "parquet" and not kind.file_is_record:
         _warn_of_partitions(files)
     return kind, files
 
@@ -72,13 +70,19 @@ def _only_kind(files: list[InputFile], delimited: bool) -> SourceFormat:
 def _search(
     source: Folder, target: Folder, named: SourceFormat | None, *, is_folder: bool, delimited: bool
 ) -> tuple[SourceFormat, list[InputFile]]:
-    search = Search(left_out=target)
-    files = search.in_folder(source) if is_folder else search.matching(source)
+    def find(search: Search) -> list[InputFile]:
+        return search.in_folder(source) if is_folder else search.matching(source)
+
+    files = find(search := Search(left_out=target))
+    if search.has_skipped_underscore and (not files or _are_records(files, named)):
+        more = find(Search(left_out=target, takes_underscores=True))
+        files = more if _are_records(more, named) else files
     if not files:
         reason = "the folder holds no files" if is_folder else "there is no such file or folder"
         raise NotFoundError(reason, file=source.path)
-    is_dataset_dict = any(file.name == _DATASET_DICT and not file.parents for file in files)
     kind, files = _data_among(files, source.path, named, delimited)
+    if kind.file_is_record:
+        return kind, files
     if missing := names.missing_shard(files):
         if is_folder:
             raise missing_shard_error(missing)
@@ -86,23 +90,31 @@ def _search(
     if rivals := names.rival_series(files):
         reason = "joining two series of shards, of which one may be stale"
         warn(source.path, f"{reason}; for one, name {rivals[0]} or {rivals[1]}")
-    if len(splits := names.splits(files, by_folder=is_dataset_dict)) > 1:
-        _warn_of_splits(source, splits, files, is_folder)
     if pair := names.misordered_pair(files):
         reason = f"paths are sorted as text, so {quote(pair[0])} comes before {quote(pair[1])}"
         warn(source.path, f"{reason}; for another order, pass a list of files")
     return kind, files
 
 
-def _warn_of_splits(
-    source: Folder, splits: dict[str, list[InputFile]], files: list[InputFile], is_folder: bool
-) -> None:
-    example = max(splits, key=lambda split: "train" in split)
-    if is_folder and (pattern := names.split_pattern(example, splits[example], files)):
-        cure = f"name {source.path_of(pattern)}"
-    else:
-        cure = "name its files with a pattern or a list"
-    warn(source.path, f"joining the splits {shorten(', '.join(sorted(splits)))}; for one, {cure}")
+def _are_records(files: list[InputFile], named: SourceFormat | None) -> bool:
+    """Whether the data among them is of a kind that has a file for each record."""
+    kinds = set(_kinds_of([file for file in files if not _NOTE.fullmatch(file.name)], named))
+    lowest = min((kind.rank for kind in kinds if kind), default=0)
+    leading = [named] if named else [kind for kind in kinds if kind and kind.rank == lowest]
+    return any(kind.file_is_record for kind in leading)
+
+
+def _kinds_of(files: list[InputFile], named: SourceFormat | None) -> list[SourceFormat | None]:
+    kinds = list(map(kind_of, files))
+    for present in [named] if named else SOURCE_FORMATS.values():
+        if present in kinds:
+            kinds = [
+                present
+                if kind is not present and present.adopts(file, is_named=bool(named))
+                else kind
+                for file, kind in zip(files, kinds, strict=True)
+            ]
+    return kinds
 
 
 def _warn_of_partitions(files: list[InputFile]) -> None:
@@ -118,11 +130,15 @@ def _data_among(
     """The files of one kind. Only a note is left out without a warning."""
     candidates = [file for file in files if not _NOTE.fullmatch(file.name)] or files
     candidates = [file for file in candidates if not _is_sidecar(file)] or candidates
-    kinds = list(map(kind_of, candidates))
+    kinds = _kinds_of(candidates, named)
     if named and named not in kinds:
         kind, data = named, [file for file in candidates if named.recognises(file)] or candidates
     elif any(kinds):
         kind = named or _main_kind(candidates, kinds, path)
+        if kind.file_is_record:
+            data = [file for file, k in zip(candidates, kinds, strict=True) if k is kind]
+            _warn_of_left_out(files, data, kind, path)
+            return kind, data
         # A file with the extension of the others, or like them with none, is data even if damaged.
         extensions = {_extension(f) for f, k in zip(candidates, kinds, strict=True) if k is kind}
         data = [file for file in candidates if _extension(file) in extensions]
@@ -154,23 +170,35 @@ def _main_kind(files: list[InputFile], kinds: list[SourceFormat | None], path: s
         pattern = "**/" * bool(example.parents) + "*" + _extension(example)
         cure = f"a pattern such as {quote(pattern)}" if _extension(example) else "a pattern"
         reason = f"it holds both {known[0].title} and {known[1].title} files"
-        raise UnsupportedError(f"{reason}; pick one kind with {cure}", file=path)
+        raise UnsupportedError(
+            f"{reason}; pick one kind with source_format= (--source-format) or {cure}", file=path
+        )
     return known[0]
 
 
 def _warn_of_left_out(
     files: list[InputFile], data: list[InputFile], kind: SourceFormat, path: str
 ) -> None:
-    taken, extensions = {file.path for file in data}, set(map(_extension, data)) - {""}
+    if len(data) == len(files):
+        return
+    taken, extensions = set(map(id, data)), set(map(_extension, data)) - {""}
     left_out = [
         file.name
         for file in files
-        if file.path not in taken
+        if id(file) not in taken
         and (not _NOTE.fullmatch(file.name) or _extension(file) in extensions)
     ]
     if left_out:
         others = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
-        warn(path, f"reading only the {kind.title} data, without {quote(left_out[0])}{others}")
+        reason = f"reading only the {kind.title} data, without {quote(left_out[0])}{others}"
+        rivals = (
+            other for other in map(kind_by_name, left_out) if other and other.rank > kind.rank
+        )
+        if rival := next(rivals, None):
+            reason += (
+                f"; for the {rival.title} data, pass source_format={rival.name!r} (--source-format)"
+            )
+        warn(path, reason)
 
 
 def _extension(file: InputFile) -> str:

@@ -2,15 +2,20 @@
 
 import re
 
-from snapshot._convert.files import InputFile
+from snapshot._convert.files import GIT_LFS_MAGIC, InputFile
 from snapshot._convert.formats.base import SourceFormat
 from snapshot._convert.formats.registry import SOURCE_FORMATS
 from snapshot.errors import UnsupportedError
 
 _HEAD_BYTES = 256
+_SUFFIX = re.compile(
+    r"\.(?:{})$".format(
+        "|".join(f"(?P<{name}>{k.suffixes})" for name, k in SOURCE_FORMATS.items() if k.suffixes)
+    )
+)
 # Intact files that a reader would call damaged, if their name led it to them.
 _FOREIGN_MAGIC = {
-    b"version https://git-lfs.github.com/spec/": "a Git LFS pointer, not the data it stands for",
+    GIT_LFS_MAGIC: "a Git LFS pointer, not the data it stands for",
     b"FEA1\0\0\0\0": "Feather 1, which is not supported",
     b"\x89HDF\r\n\x1a\n": "HDF5, which is not supported",
     b"Obj\x01": "Avro, which is not supported",
@@ -29,10 +34,8 @@ _OTHER_FORMAT = re.compile(
 
 
 def kind_by_name(name: str) -> SourceFormat | None:
-    for kind in SOURCE_FORMATS.values():
-        if kind.suffixes and re.search(rf"\.({kind.suffixes})$", name.lower()):
-            return kind
-    return None
+    match = _SUFFIX.search(name.lower())
+    return SOURCE_FORMATS[str(match.lastgroup)] if match else None
 
 
 def names_other_format(name: str) -> bool:
@@ -41,12 +44,15 @@ def names_other_format(name: str) -> bool:
 
 
 def kind_of(file: InputFile) -> SourceFormat | None:
+    by_name = kind_by_name(file.name)
+    if by_name and by_name.file_is_record:
+        return by_name
     kinds, head = SOURCE_FORMATS.values(), file.head(_HEAD_BYTES)
     by_content = next((kind for kind in kinds if head.startswith(kind.magic)), None)
-    by_name = kind_by_name(file.name)
     if by_name is None:
         return by_content or next((kind for kind in kinds if head and kind.recognises(file)), None)
-    _refuse_foreign(file, head)
+    if by_name.rank < SourceFormat.rank:  # the others may only lie beside the data
+        _refuse_foreign(file, head)
     if by_name.name == "parquet" and head.startswith(_ENCRYPTED_PARQUET):
         raise UnsupportedError("it is encrypted Parquet, which is not supported", file=file.path)
     # A TFRecord file starts with a length, which may look like anything.
@@ -55,10 +61,13 @@ def kind_of(file: InputFile) -> SourceFormat | None:
 
 def settle_kind(file: InputFile, *, delimited: bool) -> SourceFormat:
     """The kind of a file that must be read. `delimited` takes one of no known kind for CSV."""
-    if kind := kind_of(file):
+    kind = kind_of(file)
+    if kind and kind.rank < SourceFormat.rank:
         return kind
     head = file.head(_HEAD_BYTES)
     _refuse_foreign(file, head)
+    if kind:
+        return kind
     if delimited:
         return SOURCE_FORMATS["csv"]
     if re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', head):

@@ -1,8 +1,8 @@
 """What files' names say of the set that they form: its shards, its splits and its order."""
 
-import fnmatch
 import re
 from collections import defaultdict
+from itertools import takewhile
 
 from snapshot._convert.files import InputFile
 
@@ -11,6 +11,11 @@ _SHARD_STEM = re.compile(r"(.+?)(?:\.tfrecord)?-\d{5}-of-\d{5}")
 _SPLIT_WORD = re.compile(
     r"(?<![a-z])(?:train(?:ing)?|test(?:ing)?|val(?:id|idation)?|dev|eval)(?![a-z])", re.IGNORECASE
 )
+_SYNONYMS = {"training": "train", "testing": "test"} | dict.fromkeys(
+    ("val", "valid", "dev"), "validation"
+)
+_TFX_FOLDER = re.compile(r"Split-(.+)")
+_TFDS_SHARD = re.compile(r"\w+-(.+)\.tfrecord-\d+-of-\d+")
 _NUMBER = re.compile(r"[0-9]+")
 
 
@@ -43,38 +48,48 @@ def rival_series(files: list[InputFile]) -> tuple[str, str] | None:
     return None
 
 
-def splits(files: list[InputFile], *, by_folder: bool = False) -> dict[str, list[InputFile]]:
-    """The files of each split that has a name. `by_folder` says that each top folder is one."""
+def splits(files: list[InputFile]) -> dict[str, list[InputFile]]:
+    """The files of each split that has a name."""
+    levels = zip(*(file.parents for file in files), strict=False)
+    num_shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     found = defaultdict(list)
     for file in files:
-        if split := file.parents[0] if by_folder and file.parents else _split_of(file):
+        if split := _split_of(file, num_shared):
             found[split].append(file)
+    if len(found) == 1 and not split_words(*found):  # as in `data-00000-of-00001`
+        return {}
     return found
 
 
-def _split_of(file: InputFile) -> str | None:
+def _split_of(file: InputFile, num_shared: int) -> str | None:
+    """Folders say more than a file's name, unless all the files are in them."""
+    if file.parents and (tfx := _TFX_FOLDER.fullmatch(file.parents[-1])):
+        return tfx[1]
+    if tfds := _TFDS_SHARD.match(file.name):
+        return tfds[1]
+    if word := _last_word(file.parents[num_shared:]):
+        return word
     stem = _SHARD_STEM.match(file.name)
-    if stem and ".tfrecord-" in file.name and _SPLIT_WORD.search(stem[1]):
+    if stem and _SPLIT_WORD.match(stem[1]):  # the hub's `train_sft-00000-of-00003`
         return stem[1]
+    return _last_word((*file.parents, file.name)) or (stem and stem[1])
+
+
+def _last_word(path: tuple[str, ...]) -> str | None:
     # A partition folder, such as `split=train`, becomes a column that tells the splits apart.
-    names = [*(name for name in file.parents if "=" not in name), file.name]
-    words: list[str] = _SPLIT_WORD.findall("/".join(names))
-    return words[-1] if words else stem and stem[1]
+    words = split_words("/".join(name for name in path if "=" not in name))
+    return words[-1] if words else None
 
 
-def split_pattern(split: str, members: list[InputFile], files: list[InputFile]) -> str | None:
-    """A pattern, relative to the source, that matches just those members of the files."""
-    names = (*members[0].parents, members[0].name)
-    depth = max(depth for depth, name in enumerate(names) if split in name)
-    for last in f"{split}*", f"*{split}*":
-        if [file for file in files if _has_name_at(file, depth, last)] == members:
-            return "*/" * depth + last
-    return None
+def split_words(name: str) -> list[str]:
+    return _SPLIT_WORD.findall(name)
 
 
-def _has_name_at(file: InputFile, depth: int, pattern: str) -> bool:
-    names = (*file.parents, file.name)
-    return depth < len(names) and fnmatch.fnmatchcase(names[depth], pattern)
+def usual_name(split: str) -> str:
+    """One name for all the ways to call a split: `Val`, `dev` and `val2017` are `validation`."""
+    words = split_words(split)
+    word = words[0].lower() if len(words) == 1 and words[0] == split.rstrip("0123456789") else split
+    return _SYNONYMS.get(word, word)
 
 
 def misordered_pair(files: list[InputFile]) -> tuple[str, str] | None:

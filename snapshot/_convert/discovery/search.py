@@ -13,6 +13,7 @@ from snapshot._storage import STAGING_MARK, Entry, Folder
 from snapshot.errors import NotFoundError, UnsupportedError
 
 _MAX_FOLDER_DEPTH = 32  # which ends a loop of links
+_LITTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "icon\r"}
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -33,9 +34,12 @@ def listed_files(places: list[Folder]) -> list[InputFile]:
     return files
 
 
-@dataclass(frozen=True)
+@dataclass
 class Search:
     left_out: Folder  # the target, which may be inside the source
+    # Spark and Hive start a name with `_` if it is not data, but cameras start names that way too.
+    takes_underscores: bool = False
+    has_skipped_underscore: bool = False
 
     def in_folder(self, folder: Folder) -> list[InputFile]:
         layouts.warn_if_inside_table(folder)
@@ -56,7 +60,7 @@ class Search:
     def _walk(self, folder: Folder, parents: tuple[str, ...]) -> Iterator[InputFile]:
         entries = self._entries(folder, parents)
         for entry in layouts.data_entries(folder, entries, is_source=not parents):
-            if _is_hidden(entry.name):
+            if self._is_hidden(entry.name):
                 continue
             if entry.is_folder:
                 yield from self._walk(folder.child(entry.name), (*parents, entry.name))
@@ -70,7 +74,7 @@ class Search:
             yield from self._walk(folder, parents)
             return
         entries = self._entries(folder, parents)
-        matches = [entry for entry in entries if _matches(entry.name, parts[0])]
+        matches = [entry for entry in entries if self._matches(entry.name, parts[0])]
         if parts[0] == "**":
             yield from self._match(folder, parts[1:], parents)
         else:
@@ -96,14 +100,22 @@ class Search:
     def _is_target(self, folder: Folder, entry: Entry) -> bool:
         return folder.child(entry.name).is_same(self.left_out)
 
+    def _is_hidden(self, name: str) -> bool:
+        if name.startswith(".") or STAGING_MARK in name or is_litter(name):
+            return True
+        if self.takes_underscores or not name.startswith("_") or "=" in name:
+            return False
+        self.has_skipped_underscore = True
+        return True
 
-def _is_hidden(name: str) -> bool:
-    """Spark, Hive and we ourselves mark files that are not data this way."""
-    is_private = name.startswith("_") and "=" not in name
-    return is_private or name.startswith(".") or STAGING_MARK in name
+    def _matches(self, name: str, pattern: str) -> bool:
+        """As in a shell, a hidden name is matched only by a pattern that starts like it."""
+        is_visible = not self._is_hidden(name) or (
+            name[0] == pattern[0] and STAGING_MARK not in name
+        )
+        return name == pattern or (is_visible and fnmatch.fnmatchcase(name, pattern))
 
 
-def _matches(name: str, pattern: str) -> bool:
-    """As in a shell, a hidden name is matched only by a pattern that starts like it."""
-    is_visible = not _is_hidden(name) or (name[0] == pattern[0] and STAGING_MARK not in name)
-    return name == pattern or (is_visible and fnmatch.fnmatchcase(name, pattern))
+def is_litter(name: str) -> bool:
+    """Whether a desktop or a file server leaves files of that name among people's own."""
+    return name.lower() in _LITTER

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, ClassVar
 
+from snapshot._arrow.metadata import attrs_in
 from snapshot._convert.discovery import names
 from snapshot._convert.files import InputFile
 from snapshot._convert.flows import Flow
@@ -20,7 +21,7 @@ from snapshot._storage import Entry, Folder
 
 @dataclass(frozen=True)
 class Request:
-    """What the caller wants of the source. A format may hand back more than `columns`."""
+    """What the caller wants of the source. A `Flow` may hold more than `columns`."""
 
     columns: list[Path] | None = None
     schema: Node | None = None
@@ -28,6 +29,9 @@ class Request:
     threads: int = 1
     progress: Progress = ignore_progress
     wants_attrs: bool = True
+    split: str | None = None
+    split_field: str | None = None
+    joins_columns: bool = False
 
     @property
     def names(self) -> list[str] | None:
@@ -52,17 +56,13 @@ class Request:
 @dataclass(frozen=True)
 class Source:
     files: list[InputFile]  # those to read, in order
-    all_files: list[InputFile]  # with those of the other splits
+    all_files: list[InputFile]  # with those of the other splits, and those that the format adopts
 
 
 @dataclass(frozen=True)
 class Contents:
     stream: Table | Flow
     attrs: dict[str, Any] | None = None
-
-    @classmethod
-    def of_table(cls, table: Table, request: Request) -> "Contents":
-        return cls(table, agreed_attrs(table.attrs) if request.wants_attrs else None)
 
 
 def agreed_attrs(attrs_of_files: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
@@ -89,9 +89,20 @@ class SourceFormat(ABC):
     needs: ClassVar[tuple[str, str] | None] = None
     # Whether `schema=` goes into reading it, and so need not describe the target.
     uses_schema: ClassVar[bool] = False
+    # Whether a field that some records lack is null there, even without `join_columns=`.
+    fills_gaps: ClassVar[bool] = False
+    # Whether each file is one record. Such files are many, so only their extension is looked at.
+    file_is_record: ClassVar[bool] = False
 
     def recognises(self, file: InputFile) -> bool:
         """A closer look at a file of which no format knows the name or the first bytes."""
+        return False
+
+    def adopts(self, file: InputFile, *, is_named: bool) -> bool:
+        """Whether a file of another kind belongs with the files of this one that lie beside it.
+
+        `is_named` says that the caller has named this format.
+        """
         return False
 
     def files_in(self, folder: Folder, entries: list[Entry]) -> list[InputFile] | None:
@@ -122,3 +133,18 @@ class SourceFormat(ABC):
         except ImportError as error:
             reason = f"reading {self.title} needs {module}, from the `{extra}` extra"
             raise ImportError(f"{reason}: pip install 'tensor-snapshot[{extra}]'") from error
+
+
+class TableFormat(SourceFormat):
+    """A format whose files are tables. It joins their columns itself, if the request says so."""
+
+    def read(self, source: Source, request: Request) -> Contents:
+        return self.contents_of(self.read_table(source.files, request), request)
+
+    @abstractmethod
+    def read_table(self, files: list[InputFile], request: Request) -> Table:
+        """A table of just `request.names`, with a part for each file."""
+
+    def contents_of(self, table: Table, request: Request) -> Contents:
+        attrs = agreed_attrs(list(map(attrs_in, table.schemas))) if request.wants_attrs else None
+        return Contents(table, attrs)

@@ -1,49 +1,44 @@
 """Arrow IPC files and streams, Feather among them, as one stream."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
 from snapshot._convert.files import InputFile, Meter
-from snapshot._convert.formats.base import Contents, Request, Source, SourceFormat
+from snapshot._convert.formats.base import Request, TableFormat
 from snapshot._convert.formats.pandas_index import (
     batches_with_index,
     find_indexes,
     schemas_with_indexes,
 )
-from snapshot._convert.tables import Table, attrs_of_each, common_schema, fit, in_pieces
-from snapshot._progress import Progress, ignore_progress
+from snapshot._convert.tables import Table, common_schema, fit, in_pieces
+from snapshot._progress import ignore_progress
 
 
-class ArrowIpc(SourceFormat):
+class ArrowIpc(TableFormat):
     name = "arrow"
     title = "Arrow IPC"
     suffixes = r"arrows?|feather|ipc"
     magic = (b"ARROW1\0\0", b"\xff\xff\xff\xff")
     rank = 0
 
-    def read(self, source: Source, request: Request) -> Contents:
-        return Contents.of_table(read_ipc(source.files, request.names, request.progress), request)
+    def read_table(self, files: list[InputFile], request: Request) -> Table:
+        found = []
+        for file in files:
+            with _open(file) as (reader, _):
+                found.append((file, reader.schema))
+        columns, joins = request.names, request.joins_columns
+        indexes = find_indexes(found, columns, lambda position: _count_rows(files[position]))
+        schema = common_schema(schemas_with_indexes(found, indexes), columns, joins=joins)
+        meter = Meter(request.progress, files)
 
-
-def read_ipc(files: list[InputFile], columns: Sequence[str] | None, progress: Progress) -> Table:
-    found = []
-    for file in files:
-        with _open(file) as (reader, _):
-            found.append((file, reader.schema))
-    indexes = find_indexes(found, columns, lambda position: _count_rows(files[position]))
-    schema = common_schema(schemas_with_indexes(found, indexes), columns)
-    meter = Meter(progress, files)
-
-    def batches() -> Iterator[Any]:
-        for file, index in zip(files, indexes, strict=True):
+        def part(file: InputFile, index: Any) -> Iterator[Any]:
             for batch in batches_with_index(_read_file(file, meter), index):
-                batch = fit(batch, schema, file)
-                yield from in_pieces(batch)
+                yield from in_pieces(fit(batch, schema, file))
 
-    return Table(schema, batches(), attrs_of_each(found))
+        return Table.of_parts(schema, map(part, files, indexes), [stored for _, stored in found])
 
 
 def _count_rows(file: InputFile) -> int:

@@ -12,15 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from snapshot._convert.files import BATCH_BYTES, InputFile
-from snapshot._convert.formats.base import Contents, Request, Source, SourceFormat
+from snapshot._convert.formats.base import Request, TableFormat
 from snapshot._convert.formats.int96 import exact_unit, int96_columns
 from snapshot._convert.formats.pandas_index import (
     batches_with_index,
     find_indexes,
     schemas_with_indexes,
 )
-from snapshot._convert.tables import Table, attrs_of_each, common_schema, fit
-from snapshot._progress import Progress
+from snapshot._convert.tables import Table, common_schema, fit
 
 _MAX_BATCH_ROWS = 1 << 16
 _TRIAL_ROWS = 8
@@ -28,16 +27,15 @@ _BUFFER_BYTES = 128 << 10  # for each column
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-class Parquet(SourceFormat):
+class Parquet(TableFormat):
     name = "parquet"
     title = "Parquet"
     suffixes = r"parquet|parq|pq"
     magic = (b"PAR1\x15", b"PARE")
     rank = 0
 
-    def read(self, source: Source, request: Request) -> Contents:
-        table = read_parquet(source.files, request.names, request.threads, request.progress)
-        return Contents.of_table(table, request)
+    def read_table(self, files: list[InputFile], request: Request) -> Table:
+        return _read_parquet(files, request)
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,8 @@ class _Footer:
     int96_columns: dict[int, str]
 
 
-def read_parquet(
-    files: list[InputFile], columns: Sequence[str] | None, threads: int, progress: Progress
-) -> Table:
+def _read_parquet(files: list[InputFile], request: Request) -> Table:
+    columns = request.names
     partitions = _partition_values(files)
     footers = [_read_footer(file, "ns") for file in files]
     unit = exact_unit(_int96_leaves(footers, columns), _open)
@@ -61,19 +58,21 @@ def read_parquet(
         for footer, values in zip(footers, partitions, strict=True)
     ]
     indexes = find_indexes(found, columns, lambda position: footers[position].num_rows)
-    schema = common_schema(schemas_with_indexes(found, indexes), columns)
-    total = sum(footer.num_rows for footer in footers)
+    joins = request.joins_columns
+    schema = common_schema(schemas_with_indexes(found, indexes), columns, joins=joins)
+    done, total = 0, sum(footer.num_rows for footer in footers)
 
-    def batches() -> Iterator[Any]:
-        done = 0
-        for file, values, index in zip(files, partitions, indexes, strict=True):
-            for batch in batches_with_index(_read_file(file, schema.names, unit, threads), index):
-                for name in values.keys() - batch.schema.names:
-                    batch = batch.append_column(name, pa.repeat(values[name], len(batch)))
-                yield fit(batch, schema, file)
-                progress(done := done + len(batch), total)
+    def part(file: InputFile, values: dict[str, Any], index: Any) -> Iterator[Any]:
+        nonlocal done
+        stored = _read_file(file, schema.names, unit, request.threads)
+        for batch in batches_with_index(stored, index):
+            for name in values.keys() - batch.schema.names:
+                batch = batch.append_column(name, pa.repeat(values[name], len(batch)))
+            yield fit(batch, schema, file)
+            request.progress(done := done + len(batch), total)
 
-    return Table(schema, batches(), attrs_of_each(found))
+    parts = map(part, files, partitions, indexes)
+    return Table.of_parts(schema, parts, [footer.schema for footer in footers])
 
 
 def _read_footer(file: InputFile, int96_unit: str) -> _Footer:

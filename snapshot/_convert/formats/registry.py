@@ -1,11 +1,14 @@
 """Every source format. A new one is a module in this package, and a line here."""
 
 from snapshot._convert.formats.base import SourceFormat
+from snapshot._convert.formats.hugging_face import HuggingFace
 from snapshot._convert.formats.ipc import ArrowIpc
+from snapshot._convert.formats.media import Audio, Images
 from snapshot._convert.formats.numpy_files import Npy, Npz
 from snapshot._convert.formats.parquet import Parquet
 from snapshot._convert.formats.text import Csv, JsonLines
 from snapshot._convert.formats.tfrecord import TfRecord
+from snapshot._convert.formats.webdataset import WebDataset
 from snapshot._text import quote
 
 _ALL = (
@@ -16,6 +19,10 @@ _ALL = (
     Npz(),
     JsonLines(),
     Csv(),
+    HuggingFace(),
+    Images(),
+    Audio(),
+    WebDataset(),
 )
 SOURCE_FORMATS: dict[str, SourceFormat] = {format.name: format for format in _ALL}
 SOURCE_OPTIONS = tuple(dict.fromkeys(option for format in _ALL for option in format.options))

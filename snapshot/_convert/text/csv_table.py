@@ -30,19 +30,23 @@ def read_csv(
     options: TextOptions,
     dtypes: Mapping[str, DType],
     progress: Progress,
+    *,
+    joins: bool,
 ) -> Table:
     meter = Meter(progress, files, passes=3)  # encoding, types, values
     sheets = [_Sheet(TextFile(file, options.encoding, meter), options) for file in files]
     first = sheets[0]
-    names = pick_columns([(sheet.path, sheet.names) for sheet in sheets], columns)
-    pick_columns([(first.path, first.names)], options.text_columns or names)
+    found = [(sheet.path, sheet.names) for sheet in sheets]
+    names = pick_columns(found, columns, joins=joins)
+    pick_columns(found if joins else found[:1], options.text_columns or names, joins=joins)
     finder = TypeFinder(options, dtypes)
     for sheet in sheets:
         for block, cells in sheet.blocks(names):
             finder.observe(cells, sheet.path, sheet.line_finder(block))
         sheet.warn_of_empty_rows()
     if columns is None:  # a delimiter at the end of each line is no column
-        names = [name for name in names if not (name in first.unnamed and finder.is_empty(name))]
+        unnamed = set().union(*(sheet.unnamed for sheet in (sheets if joins else [first])))
+        names = [name for name in names if not (name in unnamed and finder.is_empty(name))]
     semicolons = first.header.dialect.delimiter == ";"
     alike = defaultdict(list)
     for name in names:
@@ -55,7 +59,12 @@ def read_csv(
         return pa.record_batch([arrays[name] for name in names], names)
 
     schema = batch_of(dict.fromkeys(names, pa.array([], pa.string()))).schema
-    return Table(schema, (batch_of(cells) for sheet in sheets for _, cells in sheet.blocks(names)))
+
+    def part(sheet: _Sheet) -> Iterator[Any]:
+        for _, cells in sheet.blocks(names):
+            yield batch_of(cells)
+
+    return Table.of_parts(schema, map(part, sheets))
 
 
 def _parse(reading: Reading | None, options: TextOptions, cells: Any) -> Any:
@@ -92,7 +101,8 @@ class _Sheet:
             raise SchemaError(reason, file=self.path)
         positions = {name: position for position, name in enumerate(self.names)}
         for block, table in self._tables():
-            yield block, {name: table[positions[name]].chunk(0) for name in names}
+            cells = dict.fromkeys(names, pa.nulls(len(table), pa.string()))
+            yield block, cells | {n: table[positions[n]].chunk(0) for n in names if n in positions}
 
     def warn_of_empty_rows(self) -> None:
         """Call this once the file has been read."""

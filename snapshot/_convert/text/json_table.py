@@ -48,8 +48,12 @@ def read_json(
     pick_columns(found, options.text_columns or None)
     names = pick_columns(found, columns)
     schema = pa.schema({name: reader.record.members[name].arrow_type() for name in names})
-    blocks = ((block, text.path) for text in texts for block in json_blocks(text))
-    return Table(schema, (batch for place in blocks for batch in reader.read(*place, schema)))
+
+    def part(text: TextFile) -> Iterator[Any]:
+        for block in json_blocks(text):
+            yield from reader.read(block, text.path, schema)
+
+    return Table.of_parts(schema, map(part, texts))
 
 
 def _warn_of_wrapped_records(text: TextFile) -> None:

@@ -8,6 +8,8 @@ from snapshot._old_pickles import register_old_modules
 from snapshot.errors import SnapshotError
 
 if TYPE_CHECKING:
+    from snapshot._api.edit.editor import Edit
+    from snapshot._api.edit.revisions import Revision, history, tag, untag
     from snapshot._api.read.snapshot import Snapshot, concat, mix, open
     from snapshot._api.read.tensor import LazyTensor
     from snapshot._api.write.writer import Writer
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from snapshot._formats.report import Problem, Report
     from snapshot._jobs.build import DispatcherConfig, WorkerConfig, build
     from snapshot._jobs.cache import cache
+    from snapshot._jobs.edit import edit
     from snapshot._jobs.gc import Cleanup, gc
     from snapshot._jobs.parts import Part, commit, write_part
     from snapshot._jobs.recover import Recovery, recover
@@ -30,6 +33,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Cleanup",
     "DispatcherConfig",
+    "Edit",
     "Field",
     "LazyTensor",
     "Metadata",
@@ -38,6 +42,7 @@ __all__ = [
     "Ragged",
     "Recovery",
     "Report",
+    "Revision",
     "Schema",
     "Snapshot",
     "SnapshotError",
@@ -49,11 +54,15 @@ __all__ = [
     "commit",
     "concat",
     "convert",
+    "edit",
     "errors",
     "gc",
+    "history",
     "mix",
     "open",
     "recover",
+    "tag",
+    "untag",
     "validate",
     "write",
     "write_part",
@@ -66,6 +75,7 @@ register_old_modules()
 _LAZY = {
     "Cleanup": "snapshot._jobs.gc",
     "DispatcherConfig": "snapshot._jobs.build",
+    "Edit": "snapshot._api.edit.editor",
     "Field": "snapshot._model.types",
     "LazyTensor": "snapshot._api.read.tensor",
     "Metadata": "snapshot._formats.base",
@@ -74,6 +84,7 @@ _LAZY = {
     "Ragged": "snapshot._model.python.composites",
     "Recovery": "snapshot._jobs.recover",
     "Report": "snapshot._formats.report",
+    "Revision": "snapshot._api.edit.revisions",
     "Schema": "snapshot._model.types.schema",
     "Snapshot": "snapshot._api.read.snapshot",
     "Sparse": "snapshot._model.python.composites",
@@ -84,10 +95,14 @@ _LAZY = {
     "commit": "snapshot._jobs.parts",
     "concat": "snapshot._api.read.snapshot",
     "convert": "snapshot._convert.job",
+    "edit": "snapshot._jobs.edit",
     "gc": "snapshot._jobs.gc",
     "mix": "snapshot._api.read.snapshot",
+    "history": "snapshot._api.edit.revisions",
     "open": "snapshot._api.read.snapshot",
     "recover": "snapshot._jobs.recover",
+    "tag": "snapshot._api.edit.revisions",
+    "untag": "snapshot._api.edit.revisions",
     "validate": "snapshot._jobs.validate",
     "write": "snapshot._jobs.write",
     "write_part": "snapshot._jobs.parts",

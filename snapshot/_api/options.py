@@ -50,6 +50,7 @@ class TensorFlowOptions(TypedDict, total=False):
 
 
 class OpenOptions(TensorFlowOptions, total=False):
+    revision: int | str | None
     verify: bool
     schema: Any
     allow_unfinalized: bool
@@ -78,6 +79,14 @@ def whole_number(name: str, value: Any, *, least: int = 0, most: int = (1 << 63)
     if not least <= value <= most:
         limit = f"at least {least}" if value < least else f"at most {most}"
         raise ValueError(f"{name} must be {limit}, not {quote(value)}")
+    return operator.index(value)
+
+
+def as_revision(value: Any) -> int | str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"a revision is a number or a tag, not {quote(value)}")
     return operator.index(value)
 
 

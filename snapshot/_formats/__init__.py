@@ -6,7 +6,7 @@ from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._formats.source import Source
 from snapshot._model.types import Node
 from snapshot._storage import Folder
-from snapshot.errors import NotFoundError
+from snapshot.errors import NotFoundError, UnsupportedError
 
 NATIVE, TENSORFLOW = "snapshot", "tensorflow"
 
@@ -46,6 +46,20 @@ def no_snapshot(folder: Folder) -> NotFoundError:
     return NotFoundError(f"there is no snapshot here: {METADATA_NAME} is missing", file=folder.path)
 
 
+def no_revisions(folder: Folder) -> UnsupportedError:
+    reason = (
+        "TensorFlow's folders have no edits or revisions; `snapshot convert` makes a native copy"
+    )
+    return UnsupportedError(reason, file=folder.path)
+
+
+def check_native(folder: Folder) -> None:
+    """For the work that only a native snapshot allows."""
+    found = detect(folder)
+    if found != NATIVE:
+        raise no_snapshot(folder) if found is None else no_revisions(folder)
+
+
 def open_source(
     folder: Folder,
     *,
@@ -55,12 +69,15 @@ def open_source(
     cycle_length: int | None,
     drop_position: bool | None,
     threads: int,
+    revision: int | str | None = None,
 ) -> Source:
     metadata = _read_metadata(folder)
     found = _identify(folder, metadata)
     if found is None:
         raise no_snapshot(folder)
     if found == TENSORFLOW:
+        if revision is not None:
+            raise no_revisions(folder)
         from snapshot._formats import tensorflow
 
         return tensorflow.open_source(
@@ -73,7 +90,12 @@ def open_source(
             threads=threads,
         )
     return native.open_source(
-        folder, metadata, verify=verify, allow_unfinalized=allow_unfinalized, threads=threads
+        folder,
+        metadata,
+        verify=verify,
+        allow_unfinalized=allow_unfinalized,
+        threads=threads,
+        revision=revision,
     )
 
 

@@ -43,6 +43,7 @@ class Sizes:
     stored_bytes: int
     fields: dict[Path, tuple[int, int]] = field(default_factory=dict)
     is_estimate: bool = False
+    num_deleted: int = 0  # records that still take room
 
 
 class StoredSnapshot(ABC):
@@ -52,6 +53,7 @@ class StoredSnapshot(ABC):
     path: str
     metadata: Metadata
     attrs: dict[str, Any]
+    revision: int | None = None
 
     @abstractmethod
     def sizes(self, max_shards: int | None) -> Sizes:

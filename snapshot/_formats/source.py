@@ -166,9 +166,13 @@ class Source(ABC):
         return ((self.root, piece) for piece in chain([layout.empty(self.root)], self.scan()))
 
     def mean_record_bytes(self) -> int:
-        """Roughly, in memory. The same on every machine, since block shuffles depend on it."""
+        """Roughly, in memory. The same on every machine."""
         sample = self.read(0, min(len(self), 16))
         return size_bytes(sample) // max(len(sample), 1)
+
+    def block_record_bytes(self) -> int:
+        """The size that block shuffles go by: the mean, as it was before any edit."""
+        return self.mean_record_bytes()
 
     def stored_path(self, path: Path) -> Path:
         """Where a field is in the stored snapshot, unless the source `is_computed`."""

@@ -64,8 +64,15 @@ class Statistics:
 
     def narrowed(self, starts: Array) -> "Statistics":
         """The statistics of some of the records, among which the zones start at `starts`."""
-        zones = np.flatnonzero(np.diff(starts))
-        before, after = np.diff(self.starts)[zones], np.diff(starts)[zones]
+        return self._of_parts(np.flatnonzero(np.diff(starts)), np.unique(starts))
+
+    def refined(self, starts: Array) -> "Statistics":
+        """The same records in smaller zones. `starts` has the present ones among its own."""
+        return self._of_parts(self.starts.searchsorted(starts[:-1], "right") - 1, starts)
+
+    def _of_parts(self, zones: Array, starts: Array) -> "Statistics":
+        """Each new zone has some of the records of one of `zones`."""
+        before, after = np.diff(self.starts)[zones], np.diff(starts)
 
         def narrow(field: FieldStatistics) -> FieldStatistics:
             nulls = field.null_count[zones]
@@ -73,8 +80,14 @@ class Statistics:
             counts = np.select(cases, [nulls, after], UNKNOWN_COUNT)
             return replace(field.take(zones), null_count=counts)
 
-        fields = {path: narrow(field) for path, field in self.fields.items()}
-        return Statistics(np.unique(starts), fields)
+        return Statistics(starts, {path: narrow(field) for path, field in self.fields.items()})
+
+
+def zip_statistics(parts: Sequence[Statistics]) -> Statistics:
+    """The statistics of different fields of the same records, side by side."""
+    starts = np.unique(np.concatenate([part.starts for part in parts]))
+    refined = (part.refined(starts).fields for part in parts)
+    return Statistics(starts, {path: field for part in refined for path, field in part.items()})
 
 
 def concat_statistics(parts: Sequence[Statistics]) -> Statistics:

@@ -59,7 +59,7 @@ class Node(_message.Message):
     def __init__(self, kind: _Optional[_Union[Node.Kind, str]] = ..., name: _Optional[str] = ..., nullable: bool = ..., num_children: _Optional[int] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., unknown_rank: bool = ..., ragged_rank: _Optional[int] = ..., splits_dtype: _Optional[str] = ..., arrow_type: _Optional[bytes] = ..., arrow_dictionaries: _Optional[bytes] = ..., attrs_json: _Optional[str] = ...) -> None: ...
 
 class Manifest(_message.Message):
-    __slots__ = ("required_features", "schema", "attrs_json", "shards", "jobs", "lineage", "writer_features")
+    __slots__ = ("required_features", "schema", "attrs_json", "shards", "jobs", "lineage", "writer_features", "commit", "edits", "tags")
     REQUIRED_FEATURES_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     ATTRS_JSON_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +67,9 @@ class Manifest(_message.Message):
     JOBS_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
     WRITER_FEATURES_FIELD_NUMBER: _ClassVar[int]
+    COMMIT_FIELD_NUMBER: _ClassVar[int]
+    EDITS_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
     required_features: _containers.RepeatedScalarFieldContainer[str]
     schema: Schema
     attrs_json: str
@@ -74,23 +77,92 @@ class Manifest(_message.Message):
     jobs: _containers.RepeatedCompositeFieldContainer[Job]
     lineage: Lineage
     writer_features: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, required_features: _Optional[_Iterable[str]] = ..., schema: _Optional[_Union[Schema, _Mapping]] = ..., attrs_json: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[Shard, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., writer_features: _Optional[_Iterable[str]] = ...) -> None: ...
+    commit: Commit
+    edits: Edits
+    tags: _containers.RepeatedCompositeFieldContainer[Tag]
+    def __init__(self, required_features: _Optional[_Iterable[str]] = ..., schema: _Optional[_Union[Schema, _Mapping]] = ..., attrs_json: _Optional[str] = ..., shards: _Optional[_Iterable[_Union[Shard, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., writer_features: _Optional[_Iterable[str]] = ..., commit: _Optional[_Union[Commit, _Mapping]] = ..., edits: _Optional[_Union[Edits, _Mapping]] = ..., tags: _Optional[_Iterable[_Union[Tag, _Mapping]]] = ...) -> None: ...
+
+class Commit(_message.Message):
+    __slots__ = ("timestamp", "operation", "message")
+    TIMESTAMP_FIELD_NUMBER: _ClassVar[int]
+    OPERATION_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    timestamp: int
+    operation: str
+    message: str
+    def __init__(self, timestamp: _Optional[int] = ..., operation: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Edits(_message.Message):
+    __slots__ = ("field_maps", "block_record_bytes", "num_deleted")
+    FIELD_MAPS_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_RECORD_BYTES_FIELD_NUMBER: _ClassVar[int]
+    NUM_DELETED_FIELD_NUMBER: _ClassVar[int]
+    field_maps: _containers.RepeatedCompositeFieldContainer[FieldMap]
+    block_record_bytes: int
+    num_deleted: int
+    def __init__(self, field_maps: _Optional[_Iterable[_Union[FieldMap, _Mapping]]] = ..., block_record_bytes: _Optional[int] = ..., num_deleted: _Optional[int] = ...) -> None: ...
+
+class FieldMap(_message.Message):
+    __slots__ = ("names", "stored_names", "has_unused")
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    STORED_NAMES_FIELD_NUMBER: _ClassVar[int]
+    HAS_UNUSED_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[str]
+    stored_names: _containers.RepeatedScalarFieldContainer[str]
+    has_unused: bool
+    def __init__(self, names: _Optional[_Iterable[str]] = ..., stored_names: _Optional[_Iterable[str]] = ..., has_unused: bool = ...) -> None: ...
+
+class Deletions(_message.Message):
+    __slots__ = ("name", "offset", "size_bytes", "checksum", "num_rows")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    NUM_ROWS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    offset: int
+    size_bytes: int
+    checksum: int
+    num_rows: int
+    def __init__(self, name: _Optional[str] = ..., offset: _Optional[int] = ..., size_bytes: _Optional[int] = ..., checksum: _Optional[int] = ..., num_rows: _Optional[int] = ...) -> None: ...
+
+class Tag(_message.Message):
+    __slots__ = ("name", "revision")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    revision: int
+    def __init__(self, name: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
+
+class Difference(_message.Message):
+    __slots__ = ("lineage", "checksum", "frame")
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    lineage: Lineage
+    checksum: int
+    frame: bytes
+    def __init__(self, lineage: _Optional[_Union[Lineage, _Mapping]] = ..., checksum: _Optional[int] = ..., frame: _Optional[bytes] = ...) -> None: ...
 
 class Shard(_message.Message):
-    __slots__ = ("name", "size_bytes", "num_records", "checksum", "index_offset", "raw_bytes")
+    __slots__ = ("name", "size_bytes", "num_records", "checksum", "index_offset", "raw_bytes", "field_map", "deletions")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     NUM_RECORDS_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     INDEX_OFFSET_FIELD_NUMBER: _ClassVar[int]
     RAW_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FIELD_MAP_FIELD_NUMBER: _ClassVar[int]
+    DELETIONS_FIELD_NUMBER: _ClassVar[int]
     name: str
     size_bytes: int
     num_records: int
     checksum: int
     index_offset: int
     raw_bytes: int
-    def __init__(self, name: _Optional[str] = ..., size_bytes: _Optional[int] = ..., num_records: _Optional[int] = ..., checksum: _Optional[int] = ..., index_offset: _Optional[int] = ..., raw_bytes: _Optional[int] = ...) -> None: ...
+    field_map: int
+    deletions: Deletions
+    def __init__(self, name: _Optional[str] = ..., size_bytes: _Optional[int] = ..., num_records: _Optional[int] = ..., checksum: _Optional[int] = ..., index_offset: _Optional[int] = ..., raw_bytes: _Optional[int] = ..., field_map: _Optional[int] = ..., deletions: _Optional[_Union[Deletions, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
     __slots__ = ("key", "num_records")

@@ -56,6 +56,9 @@ class View(Source):
     def mean_record_bytes(self) -> int:
         return self.source.mean_record_bytes()
 
+    def block_record_bytes(self) -> int:
+        return self.source.block_record_bytes()
+
     def stored_path(self, path: Path) -> Path:
         return self.source.stored_path(path)
 

@@ -177,6 +177,10 @@ class Concat(Source):
     def mean_record_bytes(self) -> int:
         return self._mean_record_bytes
 
+    def block_record_bytes(self) -> int:
+        total = sum(len(part) * part.block_record_bytes() for part in self.parts)
+        return total // max(len(self), 1)
+
     def stored_path(self, path: Path) -> Path:
         return self.parts[0].stored_path(path)
 

@@ -63,7 +63,7 @@ def read_batches(source: Source, options: BatchOptions) -> Iterator[Column]:
     if options.start and options.start > len(source):
         raise ValueError(f"start is {options.start}, but there are {len(source)} records")
     # Records this large are as quick to read one by one, and a window of them would be huge.
-    if options.shuffle == "block" and source.mean_record_bytes() < BLOCK_BYTES:
+    if options.shuffle == "block" and source.block_record_bytes() < BLOCK_BYTES:
         return _block_shuffled(source, options)
     if options.shuffle:
         return _shuffled(source, options)
@@ -90,7 +90,7 @@ def _shuffled(source: Source, options: BatchOptions) -> Iterator[Column]:
 
 def _block_shuffled(source: Source, options: BatchOptions) -> Iterator[Column]:
     length = len(source)
-    order = BlockOrder(length, source.mean_record_bytes(), options.seed, options.epoch)
+    order = BlockOrder(length, source.block_record_bytes(), options.seed, options.epoch)
     size = order.window_records
     # Each window, with how many of its records come before the start.
     windows = (
@@ -116,9 +116,11 @@ def _read_window(source: Source, window: Window, skipped: int, batch_size: int) 
 
 def _read_runs(source: Source, runs: list[range]) -> list[Column] | None:
     """The runs' records, or None as soon as they take far more memory than the mean foretold."""
-    if layout.fixed_bytes(source.root) is not None:
-        return map_threaded(lambda r: source.read(r.start, r.stop), runs, source.concurrent_reads)
     limit = _MAX_WINDOW_BYTES * source.growth
+    if (record_bytes := layout.fixed_bytes(source.root)) is not None:
+        if record_bytes * sum(map(len, runs)) > limit:  # an edit has added large fields
+            return None
+        return map_threaded(lambda r: source.read(r.start, r.stop), runs, source.concurrent_reads)
     sizes: list[int] = []  # shared by the threads
 
     def read_run(run: range) -> list[Column]:

@@ -15,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 
 from snapshot._api.options import whole_number
+from snapshot._api.options import as_revision
 from snapshot._api.read import arguments
 from snapshot._api.read.batching import BatchOptions, hand_over, read_batches
 from snapshot._api.read.filtering import find_matches
@@ -89,6 +90,14 @@ class Snapshot:
         A view has those of its first snapshot, but `num_elements` counts its own records.
         """
         return self._source.metadata
+
+    @property
+    def revision(self) -> int | None:
+        """The number of the commit that it reads, counted from 1. A view has its first snapshot's.
+
+        None for TensorFlow's folders, and for a write that has not finalized.
+        """
+        return self._source.stored.revision
 
     @property
     def indices(self) -> npt.NDArray[np.int64]:
@@ -465,6 +474,7 @@ def _as_snapshots(call: str, snapshots: Any) -> list[Snapshot]:
 def open(
     path: Location,
     *,
+    revision: int | str | None = None,
     verify: bool = True,
     schema: Any = None,
     allow_unfinalized: bool = False,
@@ -479,6 +489,7 @@ def open(
 
     Args:
         path: The snapshot's folder, or a URL.
+        revision: The number or the tag of a revision. By default the latest.
         verify: Check the checksums of whatever is read.
         schema: The schema that the records must fit. It also names the components of a TensorFlow
             folder that stores no spec.
@@ -506,6 +517,7 @@ def open(
         cycle_length=cycle_length,
         drop_position=drop_position,
         threads=resolve_threads(threads),
+        revision=None if revision is None else as_revision(revision),
     )
     if bounds is not None and source.stored.format == NATIVE:
         _check_fit(source.root, bounds[1])

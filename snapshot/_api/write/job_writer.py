@@ -57,6 +57,10 @@ class JobWriter(Writer):
         if attrs is not None and self._sink.inherits_attrs:
             self._sink.inherit_attrs(attrs)
 
+    def read_batch(self, batch: Any) -> tuple[Node, Column]:
+        """What `write_batch` takes, as `write_columns` takes it."""
+        return feeds.arrow_column(batch) if is_tabular(batch) else self._batcher.read_columns(batch)
+
     def write_columns(self, batches: Iterable[tuple[Node, Column]], *, stays: bool) -> None:
         """Add a job's columns from its start, skipping the resumed records."""
         skip = self.num_resumed

@@ -1,12 +1,18 @@
 """The native format, as docs/format.md specifies it. This module is its one door."""
 
+from snapshot._formats.native.edit import operations
+from snapshot._formats.native.edit.draft import Draft
+from snapshot._formats.native.edit.receipts import Receipts
+from snapshot._formats.native.folder.history import History, read_current
 from snapshot._formats.native.folder.removal import own_files, remove_snapshot
 from snapshot._formats.native.folder.run_files import has_runs, holds_only_leftovers, new_run_id
-from snapshot._formats.native.read.source import open_source
+from snapshot._formats.native.folder.tags import add_tag, remove_tag
+from snapshot._formats.native.read.opening import open_source
 from snapshot._formats.native.read.unfinished import UnfinishedRun, find_unfinished_run
 from snapshot._formats.native.repair.garbage import collect_garbage
 from snapshot._formats.native.repair.salvage import Salvage
 from snapshot._formats.native.repair.validate import validate
+from snapshot._formats.native.spec.entries import top_names
 from snapshot._formats.native.spec.manifest import is_manifest, read_manifest
 from snapshot._formats.native.spec.schemas import encode_schema
 from snapshot._formats.native.write.driven_run import (
@@ -17,7 +23,7 @@ from snapshot._formats.native.write.driven_run import (
     new_build_run,
 )
 from snapshot._formats.native.write.job_sink import JobSink
-from snapshot._formats.native.write.part import Part, PartSink, check_parts, check_run_name
+from snapshot._formats.native.write.part import Part, PartSink, check_parts, check_run_name, work_of
 from snapshot._formats.native.write.part_commit import (
     attempting_part,
     check_and_commit_parts,
@@ -27,12 +33,16 @@ from snapshot._formats.native.write.part_writer import compresses
 
 __all__ = [
     "BUILD_RUN",
+    "Draft",
     "DrivenRun",
+    "History",
     "JobSink",
     "Part",
     "PartSink",
+    "Receipts",
     "Salvage",
     "UnfinishedRun",
+    "add_tag",
     "attempting_part",
     "check_and_commit_parts",
     "check_parts",
@@ -50,8 +60,13 @@ __all__ = [
     "new_build_run",
     "new_run_id",
     "open_source",
+    "operations",
     "own_files",
+    "read_current",
     "read_manifest",
     "remove_snapshot",
+    "remove_tag",
+    "top_names",
     "validate",
+    "work_of",
 ]

@@ -4,6 +4,7 @@ import secrets
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from snapshot._api.options import Mode, whole_number
@@ -15,7 +16,7 @@ from snapshot._jobs.build.config import NEVER, DispatcherConfig, WorkerConfig
 from snapshot._jobs.build.job import Chore, Job
 from snapshot._jobs.build.processes import ProcessEngine
 from snapshot._jobs.build.state import JobState, job_name
-from snapshot._jobs.build.task import Destination, Engine, Task, pack
+from snapshot._jobs.build.task import Destination, Engine, Task, pack, write_produced
 from snapshot._jobs.parts import PartOptions, commit_options
 from snapshot._progress import Progress, progress_bar
 from snapshot._storage import Folder, Location, locate
@@ -83,7 +84,7 @@ def build(
     retries, listed = whole_number("retries", retries), _list_splits(splits)
     dispatcher = _config("dispatcher", dispatcher, DispatcherConfig)
     worker = _config("worker", worker, WorkerConfig)
-    start_engine = _choose_engine(engine, num_workers, len(listed), worker, ray_remote_args)
+    start_engine = choose_engine(engine, num_workers, len(listed), worker, ray_remote_args)
     if engine == "processes":
         _warn_of_cluster_settings(dispatcher, worker)
     options = PartOptions.checked(schema, compression, max_batch_bytes, max_shard_bytes, threads)
@@ -110,7 +111,9 @@ def build(
             Chore(job.report, heartbeat_seconds),
             *_collecting(destination, state, dispatcher),
         ]
-        task = pack("produce", Task(destination, produce, heartbeat_seconds))
+        task = pack(
+            "produce", Task(destination, partial(write_produced, produce), heartbeat_seconds)
+        )
         with closing(start_engine(task)) as running:
             parts = _run_watched(job, running, chores, len(listed), progress)
         return target.commit(parts)
@@ -130,7 +133,7 @@ def _config(name: str, given: S | None, kind: type[S]) -> S:
     return given or kind()
 
 
-def _choose_engine(
+def choose_engine(
     engine: str,
     num_workers: int | None,
     num_splits: int,

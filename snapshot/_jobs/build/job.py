@@ -30,7 +30,12 @@ class Chore:
 
 class Job:
     def __init__(
-        self, destination: Destination, splits: Sequence[Any], retries: int, state: JobState | None
+        self,
+        destination: Destination,
+        splits: Sequence[Any],
+        retries: int,
+        state: JobState | None,
+        on_part: Callable[[Part], None] = lambda part: None,
     ) -> None:
         self._destination = destination
         self._splits = splits
@@ -38,6 +43,7 @@ class Job:
         self._packed = [pack(self._describe(index), split) for index, split in enumerate(splits)]
         self._retries = retries
         self._state = state
+        self._on_part = on_part
         self._earlier = {} if state is None else state.read_parts(destination.run)
         self._waiting = deque(range(len(splits)))
         self._running: dict[int, int] = {}  # each split's records, as of its last heartbeat
@@ -68,7 +74,7 @@ class Job:
                 if monotonic() >= chore.due:
                     chore.call()
                     chore.due = monotonic() + chore.interval_seconds
-            pause = min(_MAX_WAIT_SECONDS, *(chore.due - monotonic() for chore in chores))
+            pause = min([_MAX_WAIT_SECONDS, *(chore.due - monotonic() for chore in chores)])
             # Failures come last, so that what finished beside a fatal one is not lost.
             events = sorted(engine.wait(max(0, pause)), key=lambda e: isinstance(e[1], Failure))
             for index, news in events:
@@ -108,6 +114,7 @@ class Job:
         self._root = join_part(self._root, part)  # now, and not after hours more of work
         if self._state is not None and part != self._earlier.get(part.index):
             self._state.add_part(part)
+        self._on_part(part)
         del self._running[part.index]
         self._parts[part.index] = part
         self._num_sealed_records += part.num_records

@@ -88,21 +88,25 @@ Event: TypeAlias = tuple[int, News]
 @dataclass(frozen=True)
 class Task:
     destination: Destination
-    produce: Callable[[Any], Any]
+    fill: Callable[[JobWriter, Any], None]  # writes the records of a split
     heartbeat_seconds: float
 
     def run(self, assignment: Assignment, report: Callable[[Heartbeat], None]) -> Part:
         def fill(writer: JobWriter) -> None:
             with _every(self.heartbeat_seconds, lambda: report(Heartbeat(writer.num_records))):
-                records = self.produce(pickle.loads(assignment.split))
-                check_records(records)
-                writer.write_all(records)
+                self.fill(writer, pickle.loads(assignment.split))
 
         if assignment.earlier is not None:
             with suppress(CorruptError):  # a part that was damaged or collected is written again
                 self.destination.check(assignment.earlier)
                 return assignment.earlier
         return self.destination.write(assignment.index, fill)
+
+
+def write_produced(produce: Callable[[Any], Any], writer: JobWriter, split: Any) -> None:
+    records = produce(split)
+    check_records(records)
+    writer.write_all(records)
 
 
 def attempt(

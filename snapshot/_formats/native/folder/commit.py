@@ -1,14 +1,17 @@
-"""Publishing sealed shards. Create, append and overwrite differ only in what they build on."""
+"""Publishing sealed shards. Create, append, overwrite and edit differ in what they build on."""
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
-from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder import copies, run_files
 from snapshot._formats.native.spec.manifest import (
+    Commit,
     Lineage,
     Manifest,
     check_changeable,
+    decode_manifest,
     encode_manifest,
     is_manifest,
 )
@@ -17,9 +20,30 @@ from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import schema_errors
 from snapshot._storage import Folder
 from snapshot._text import quote
-from snapshot.errors import CorruptError, ExistsError, SnapshotError, StorageError, UnsupportedError
+from snapshot.errors import (
+    ConflictError,
+    CorruptError,
+    ExistsError,
+    NotFoundError,
+    SnapshotError,
+    StorageError,
+    UnsupportedError,
+)
 
 MODES = ("create", "append", "overwrite")
+EDIT = "edit"
+
+
+class Head(NamedTuple):
+    """A snapshot's metadata, decoded and as it is stored."""
+
+    manifest: Manifest
+    data: bytes
+
+    @property
+    def copy(self) -> bytes:
+        """Tags come and go without a commit, so the copies have none."""
+        return encode_manifest(replace(self.manifest, tags={})) if self.manifest.tags else self.data
 
 
 def check_destination(folder: Folder, mode: str) -> None:
@@ -52,20 +76,40 @@ def check_destination(folder: Folder, mode: str) -> None:
             raise ExistsError(reason, file=folder.path)
 
 
-def read_base(folder: Folder, mode: str) -> Manifest | None:
-    """The snapshot that a run would follow. Overwriting a damaged one is allowed."""
+def read_head(folder: Folder, mode: str, known: Head | None = None) -> Head | None:
+    """The snapshot that a run would follow. Overwriting a damaged one is allowed.
+
+    `known` is an earlier result, which saves decoding the same bytes again.
+    """
     try:
-        base = run_files.read_committed(folder)
+        head = _read_metadata(folder, known)
     except CorruptError as error:
         if mode == "create":
             reason = "a damaged snapshot exists here; to replace it, use mode='overwrite'"
             raise ExistsError(reason, file=folder.path) from error
-        if mode == "append":
+        if mode != "overwrite":
             raise
         return None
-    if base is not None and mode != "create":
-        check_changeable(base, folder.path, is_extended=mode == "append")
-    return base
+    if head is not None and mode != "create":
+        check_changeable(head.manifest, folder.path, is_extended=mode != "overwrite")
+    return head
+
+
+def _read_metadata(folder: Folder, known: Head | None) -> Head | None:
+    try:
+        data = folder.read(METADATA_NAME, MAX_METADATA_BYTES)
+    except NotFoundError:
+        if run_files.read_committed(folder) is None:
+            return None
+        data = folder.read(METADATA_NAME, MAX_METADATA_BYTES)  # the first commit came just now
+    if known is not None and known.data == data:
+        return known
+    return Head(decode_manifest(data, folder.path_of(METADATA_NAME)), data)
+
+
+def read_base(folder: Folder, mode: str) -> Manifest | None:
+    head = read_head(folder, mode)
+    return None if head is None else head.manifest
 
 
 def already_exists(folder: Folder) -> ExistsError:
@@ -75,13 +119,13 @@ def already_exists(folder: Folder) -> ExistsError:
 
 def lineage_after(folder: Folder, base: Manifest | None, mode: str) -> Lineage:
     if base is None:
-        copies = [
+        names = [
             e.name
             for run in run_files.list_runs(folder).values()
             for e in run
             if run_files.is_commit_file(e)
         ]
-        return Lineage(mode, "", 1 + max(map(run_files.generation_of, copies), default=0))
+        return Lineage(mode, "", 1 + max(map(run_files.generation_of, names), default=0))
     if mode == "create":
         raise already_exists(folder)
     return Lineage(mode, base.run_id, base.lineage.generation + 1)
@@ -103,26 +147,81 @@ def combine(base: Manifest | None, work: Manifest) -> Manifest:
         jobs=base.jobs | work.jobs,
         features=base.features | work.features,
         writer_features=base.writer_features,
+        edits=base.edits,
     )
 
 
-def commit(folder: Folder, work: Manifest, mode: str) -> Manifest:
-    """Publish a run's sealed and synced shards in one step. The caller holds the writer's lock."""
-    base = read_base(folder, mode)
-    work = replace(work, finalized=True, lineage=lineage_after(folder, base, mode))
-    manifest = combine(base, work)
-    if base is not None:
-        settle(folder, base)
-    _publish(folder, encode_manifest(manifest))
+def next_manifest(folder: Folder, base: Manifest | None, work: Manifest, mode: str) -> Manifest:
+    """What committing a run's work on `base` would publish. It changes nothing."""
+    lineage = lineage_after(folder, base, mode)
+    if mode == EDIT and lineage != work.lineage:
+        reason = "the snapshot has changed since this edit began, so nothing was committed"
+        raise ConflictError(reason, file=folder.path)
+    note = work.commit or Commit(0, "create" if base is None else mode)
+    work = replace(
+        work,
+        finalized=True,
+        lineage=lineage,
+        commit=note._replace(timestamp=run_files.now_microseconds()),
+        tags={} if base is None else base.tags,
+    )
+    return combine(base, work)
+
+
+def commit(
+    folder: Folder,
+    work: Manifest,
+    mode: str,
+    known: Head | None = None,
+    *,
+    is_resumed: bool = False,
+) -> Manifest:
+    """Publish a run's sealed and synced files in one step. The caller holds the writer's lock."""
+    head = read_head(folder, mode, known)
+    manifest = next_manifest(folder, None if head is None else head.manifest, work, mode)
+    committed = Head(manifest, encode_manifest(manifest))
+    if head is not None:
+        settle(folder, head)
+        if mode == "overwrite":
+            _make_copy_whole(folder, head)
+    _publish(folder, committed.data)
     with suppress(StorageError):  # the commit stands, and the next one settles it
-        _mark_committed(folder, manifest)
+        copy = committed.copy
+        if head is not None and not is_resumed and _may_be_difference(head.manifest, work, mode):
+            copy = copies.shortened(folder, copy, manifest.lineage, head.copy)
+        _mark_committed(folder, manifest, copy)
     return manifest
 
 
-def settle(folder: Folder, committed: Manifest) -> None:
+def _may_be_difference(base: Manifest, work: Manifest, mode: str) -> bool:
+    """The first release takes a difference for a damaged copy, and recovers from shards' headers.
+
+    So those must tell the truth, which a resumed run's may not, or a whole copy must turn it away.
+    """
+    if mode == EDIT:
+        return base.edits is not None
+    is_lineage_true = not work.lineage.mode or work.lineage.parent_run_id == base.run_id
+    return mode == "append" and is_lineage_true
+
+
+def _make_copy_whole(folder: Folder, head: Head) -> None:
+    """The first release's `gc` needs it, to know for how long to keep the overwritten shards."""
+    name = copies.name_of_copy(head.manifest)
+    if copies.difference_in(folder, name) is not None:
+        copies.replace_copy(folder, name, head.copy)
+
+
+def set_tags(folder: Folder, head: Head, tags: dict[str, int]) -> None:
+    """Change the tags, which makes no revision. The caller holds the writer's lock."""
+    settle(folder, head)
+    with run_files.lock_run(folder, head.manifest.run_id):  # keeps `gc` from the staged file
+        _publish(folder, encode_manifest(replace(head.manifest, tags=tags)))
+
+
+def settle(folder: Folder, head: Head) -> None:
     """Finish the last commit, whose writer may have died just after replacing the metadata."""
     folder.sync()
-    _mark_committed(folder, committed)
+    _mark_committed(folder, head.manifest, head.copy)
 
 
 def _publish(folder: Folder, metadata: bytes) -> None:
@@ -135,13 +234,11 @@ def _publish(folder: Folder, metadata: bytes) -> None:
         raise
 
 
-def _mark_committed(folder: Folder, committed: Manifest) -> None:
+def _mark_committed(folder: Folder, committed: Manifest, copy: bytes) -> None:
     """Leave the copy of the metadata that marks a run as committed, and that `recover` needs."""
-    run = folder.child(committed.run_id)
-    name = run_files.commit_name(committed.lineage.generation)
-    if run.stat(name) is None:
-        with run_files.lock_run(folder, committed.run_id):
-            run.publish(name, encode_manifest(committed))
+    run, name = folder.child(committed.run_id), copies.name_of_copy(committed)
+    if folder.stat(name) is None:
+        copies.replace_copy(folder, name, copy)
     if run.stat(run_files.CHECKPOINT_NAME) is not None:
         run.sync()  # one of the two must survive a power cut
         run.remove(run_files.CHECKPOINT_NAME)

@@ -49,9 +49,9 @@ class ReadWatch:
 
     def check(self, base: Manifest | None) -> None:
         """Raise if replacing `base` would undo a commit that the reads did not see."""
-        # Another thread may well read for its own ends, so only a lost append is held against it.
-        was_appended = base is not None and base.lineage.mode == "append"
-        check_current(self.versions if was_appended else self._read_here, base, self._folder)
+        # Another thread may well read for its own ends, so only a lost change is held against it.
+        was_changed = base is not None and base.lineage.mode in ("append", "edit")
+        check_current(self.versions if was_changed else self._read_here, base, self._folder)
 
     def has_read(self, manifest: Manifest) -> bool:
         return _version_of(manifest) in self._read_here

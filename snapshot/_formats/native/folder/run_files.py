@@ -22,16 +22,25 @@ from snapshot.errors import (
 WRITER_LOCK_NAME = "snapshot.lock"
 # Shared by all who add to a run's folder; `gc` removes nothing there without holding it alone.
 RUN_LOCK_NAME = "run.lock"
+# Held alone by `gc` while it removes revisions, and shared by all who need an old one to stay.
+HISTORY_LOCK_NAME = "history.lock"
 CHECKPOINT_NAME = "checkpoint.metadata"
+# Tells `recover` that a run's shards are not records to add, even if nothing else is left.
+EDIT_PREFIX = "edit-"
 
-_GENERATED_RUN_ID = re.compile(r"[0-9]{8}T[0-9]{6}-[0-9a-f]{8}")
+_GENERATED_RUN_ID = re.compile(rf"(?:{EDIT_PREFIX})?[0-9]{{8}}T[0-9]{{6}}-[0-9a-f]{{8}}")
 _STAGED = rf"(?:{re.escape(STAGING_MARK)}[0-9a-f]+)?"
-_TOP_FILE = re.compile(rf"{re.escape(WRITER_LOCK_NAME)}|{re.escape(METADATA_NAME)}{_STAGED}")
+_TOP_FILE = re.compile(
+    rf"{re.escape(WRITER_LOCK_NAME)}|{re.escape(HISTORY_LOCK_NAME)}"
+    rf"|{re.escape(METADATA_NAME)}{_STAGED}"
+)
 _SHARD_FILE = re.compile(r"(?:[0-9]{8,}-[0-9a-f]{16}-)?[0-9]{8,}\.shard")
 _COMMIT_FILE = re.compile(r"commit-[0-9]{8,}\.metadata")
+_DELETIONS_FILE = re.compile(r"[0-9]{8,}\.deleted")
+_RECEIPT_FILE = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}-[0-9]{8,}\.part")
 _RUN_FILE = re.compile(
-    rf"{_SHARD_FILE.pattern}|{re.escape(RUN_LOCK_NAME)}"
-    rf"|(?:{_COMMIT_FILE.pattern}|{re.escape(CHECKPOINT_NAME)}){_STAGED}"
+    rf"{_SHARD_FILE.pattern}|{_DELETIONS_FILE.pattern}|{re.escape(RUN_LOCK_NAME)}"
+    rf"|(?:{_COMMIT_FILE.pattern}|{_RECEIPT_FILE.pattern}|{re.escape(CHECKPOINT_NAME)}){_STAGED}"
 )
 
 
@@ -63,12 +72,30 @@ def commit_name(generation: int) -> str:
     return f"commit-{generation:08d}.metadata"
 
 
-def generation_of(commit_name: str) -> int:
-    return int(commit_name.removeprefix("commit-").removesuffix(".metadata"))
+def deletions_name(generation: int) -> str:
+    return f"{generation:08d}.deleted"
+
+
+def generation_of(name: str) -> int:
+    """Of a commit's file, or of a file of deleted rows."""
+    return int(name.removeprefix("commit-").partition(".")[0])
 
 
 def is_shard_file(entry: Entry) -> bool:
     return not entry.is_folder and bool(_SHARD_FILE.fullmatch(entry.name))
+
+
+def is_deletions_file(entry: Entry) -> bool:
+    return not entry.is_folder and bool(_DELETIONS_FILE.fullmatch(entry.name))
+
+
+def is_data_file(entry: Entry) -> bool:
+    """Whether metadata could list it."""
+    return is_shard_file(entry) or is_deletions_file(entry)
+
+
+def is_receipt_file(entry: Entry) -> bool:
+    return not entry.is_folder and bool(_RECEIPT_FILE.fullmatch(entry.name))
 
 
 def is_commit_file(entry: Entry) -> bool:
@@ -135,7 +162,7 @@ def runs_in(manifest: Manifest | None) -> set[str]:
     """The runs that a snapshot consists of."""
     if manifest is None:
         return set()
-    return {manifest.run_id, *(shard.name.partition("/")[0] for shard in manifest.shards)}
+    return {manifest.run_id, *(name.partition("/")[0] for name in manifest.files)}
 
 
 def read_checkpoints(folder: Folder, committed: Manifest | None) -> Iterator[Manifest]:

@@ -8,11 +8,12 @@ from snapshot._formats.native.read.batch import StoredBatch
 from snapshot._formats.native.read.batch_type import BatchType
 from snapshot._formats.native.read.table import Place
 from snapshot._formats.native.spec import frames, zstd
+from snapshot._formats.native.spec.entries import FieldMap, ShardEntry, top_names
 from snapshot._formats.native.spec.features import check_features
 from snapshot._formats.native.spec.frames import Frame, checksum, parse, read_frame, scan_frames
-from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._formats.native.spec.schemas import decode_schema
-from snapshot._model.types import Node
+from snapshot._model.columns.selection import project, select
+from snapshot._model.types import Node, Struct
 from snapshot._model.types.field_attrs import without_attrs
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch
@@ -21,6 +22,8 @@ from snapshot._storage import Bytes, File, Folder
 from snapshot.errors import CorruptError, NotFoundError, SnapshotError
 
 _MAX_CACHED_TYPES = 32
+# Starts the name of a field that was dropped or replaced. No real name can hold a lone surrogate.
+_UNUSED = "\ud800"
 # Estimates of the memory that an open shard, and each of its batches, takes.
 _SHARD_BYTES, _BATCH_BYTES = 3 << 10, 320
 
@@ -34,7 +37,7 @@ class Types:
     def __init__(self, root: Node | None = None) -> None:
         self._root = root
         self._headers: dict[bytes, Node] = {}
-        self._layouts: dict[tuple[int, bytes, frozenset[int]], tuple[Node, BatchType]] = {}
+        self._layouts: dict[tuple[object, ...], tuple[Node, BatchType]] = {}
 
     def of_header(self, header: native_pb2.ShardHeader, path: str) -> Node:
         check_features(header.required_features, path)
@@ -47,21 +50,30 @@ class Types:
         return node
 
     def of_batch(
-        self, batch: snapshot_pb2.SnapshotTensorMetadata, named: Node, path: str
+        self,
+        batch: snapshot_pb2.SnapshotTensorMetadata,
+        named: Node,
+        path: str,
+        fields: FieldMap | None,
     ) -> BatchType:
         layout, coded = batch.layout, frozenset([strings.tensor for strings in batch.coded_strings])
-        found = self._layouts.get(key := (id(named), layout, coded))
+        found = self._layouts.get(key := (id(named), layout, coded, fields))
         if found is None:
             node = decode_schema(parse(native_pb2.Schema, layout, path), path, names_from=named)
             if len(self._layouts) >= _MAX_CACHED_TYPES:
                 self._layouts.clear()
             # Holding `named` keeps its id from being reused.
-            found = self._layouts[key] = named, self._admit(node, coded, path)
+            found = self._layouts[key] = named, self._admit(node, coded, path, fields)
         return found[1]
 
-    def _admit(self, node: Node, coded: frozenset[int], path: str) -> BatchType:
+    def _admit(
+        self, node: Node, coded: frozenset[int], path: str, fields: FieldMap | None
+    ) -> BatchType:
         try:
-            if self._root is not None and without_attrs(node) == without_attrs(self._root):
+            if fields is not None:
+                node = _renamed(node, fields)
+                self._check_supplied(node, fields.names)
+            elif self._root is not None and without_attrs(node) == without_attrs(self._root):
                 node = self._root  # so that later comparisons are by identity
             elif self._root is not None and join(self._root, node) != self._root:
                 raise Mismatch("it is wider")
@@ -70,15 +82,35 @@ class Types:
             reason = f"a batch's type disagrees with the schema: {error}"
             raise CorruptError(reason, file=path) from None
 
+    def _check_supplied(self, node: Node, names: tuple[str, ...]) -> None:
+        if self._root is not None:
+            selection = select((name,) for name in names)
+            wanted = project(self._root, selection)
+            if join(wanted, project(node, selection)) != wanted:
+                raise Mismatch("it is wider")
+
+
+def _renamed(node: Node, fields: FieldMap) -> Node:
+    """A batch's type, under the names that the snapshot has for its fields now."""
+    names, stored = dict(zip(fields.stored_names, fields.names, strict=True)), top_names(node)
+    if not (isinstance(node, Struct) and stored and names.keys() <= set(stored)):
+        raise Mismatch("it lacks a field")
+    return Struct(tuple(names.get(name, _UNUSED + name) for name in stored), node.children)
+
 
 def load_batch(
-    payload: Bytes, frame_offset: int, named: Node, types: Types, place: Place
+    payload: Bytes,
+    frame_offset: int,
+    named: Node,
+    types: Types,
+    place: Place,
+    fields: FieldMap | None,
 ) -> StoredBatch:
     path = place.file.path
     metadata = parse(snapshot_pb2.SnapshotTensorMetadata, payload, path, frame_offset)
     if metadata.num_records != len(place.records) or not place.records:
         raise place.damage("a batch's record count disagrees with the index", frame_offset)
-    return StoredBatch(metadata, types.of_batch(metadata, named, path), frame_offset, place)
+    return StoredBatch(metadata, types.of_batch(metadata, named, path, fields), frame_offset, place)
 
 
 def dictionaries_of(index: native_pb2.ShardIndex) -> dict[int, zstd.Dictionary]:
@@ -91,7 +123,9 @@ def open_shard_file(folder: Folder, entry: ShardEntry, *, mapped: bool = False) 
     try:
         return folder.open(entry.name, mapped=mapped)
     except NotFoundError as error:
-        reason = "the shard is missing; if the snapshot was overwritten since, open it again"
+        reason = (
+            "the shard is missing; if the snapshot was overwritten or edited since, open it again"
+        )
         raise CorruptError(reason, file=error.file, offset=0) from None
 
 
@@ -146,7 +180,16 @@ def read_header(file: File, index: native_pb2.ShardIndex) -> native_pb2.ShardHea
 class Shard:
     """An open shard whose records are numbered from `first_record`."""
 
-    __slots__ = ("_dictionaries", "_extents", "_file", "_index", "_named", "_types", "starts")
+    __slots__ = (
+        "_dictionaries",
+        "_extents",
+        "_fields",
+        "_file",
+        "_index",
+        "_named",
+        "_types",
+        "starts",
+    )
 
     def __init__(self, folder: Folder, entry: ShardEntry, first_record: int, types: Types) -> None:
         try:
@@ -159,6 +202,7 @@ class Shard:
             raise
         self._file = file
         self._types = types
+        self._fields = entry.fields
         self._dictionaries = dictionaries_of(index)
         # Each batch's first record, and then the end of the last.
         self.starts = list(accumulate((b.num_records for b in index.batches), initial=first_record))
@@ -177,7 +221,9 @@ class Shard:
     def load(self, number: int) -> StoredBatch:
         frame_offset, start, stop = self._extents[3 * number : 3 * number + 3]
         place = Place(self._file, range(*self.starts[number : number + 2]), self._dictionaries.get)
-        return load_batch(self._index[start:stop], frame_offset, self._named, self._types, place)
+        return load_batch(
+            self._index[start:stop], frame_offset, self._named, self._types, place, self._fields
+        )
 
 
 def _locate_batches(

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._formats.base import METADATA_NAME, Sizes, StoredSnapshot
-from snapshot._formats.native.folder import run_files
+from snapshot._formats.base import Sizes, StoredSnapshot
 from snapshot._formats.native.folder.rewrites import report_read
 from snapshot._formats.native.read.batch import LARGE_BATCH_BYTES, SMALL_BATCH_BYTES
 from snapshot._formats.native.read.batch_type import Projection, widen
@@ -17,8 +16,7 @@ from snapshot._formats.native.read.catalog import BatchKind, Catalog, Fields, Sc
 from snapshot._formats.native.read.fetch import flat_tensor
 from snapshot._formats.native.read.summaries import read_lengths, read_statistics
 from snapshot._formats.native.read.table import TensorTable
-from snapshot._formats.native.read.unfinished import read_so_far
-from snapshot._formats.native.spec.manifest import Manifest, decode_manifest
+from snapshot._formats.native.spec.manifest import Manifest
 from snapshot._formats.source import FlatTensor, Source
 from snapshot._formats.statistics import Statistics
 from snapshot._model import columns
@@ -38,21 +36,6 @@ _DENSE_RECORDS = 512
 _MAX_SAMPLED_TENSORS = 20_000
 
 
-def open_source(
-    folder: Folder, metadata: bytes | None, *, verify: bool, allow_unfinalized: bool, threads: int
-) -> Source:
-    """`metadata` is the file of that name, if the caller found one."""
-    if allow_unfinalized:
-        return NativeSource(folder, read_so_far(folder, threads), verify, threads)
-    if metadata is None:
-        manifest = run_files.read_committed(folder)
-    else:
-        manifest = decode_manifest(metadata, folder.path_of(METADATA_NAME))
-    if manifest is None or not manifest.finalized:
-        raise run_files.unfinalized(folder)
-    return NativeSource(folder, manifest, verify, threads)
-
-
 class NativeSource(Source, StoredSnapshot):
     format = "snapshot"
     can_seek = True
@@ -68,6 +51,7 @@ class NativeSource(Source, StoredSnapshot):
         self.metadata = manifest.metadata
         self.attrs = manifest.attrs
         self.threads = threads
+        self.revision = manifest.revision if manifest.finalized else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With the manifest, a copy sees the same records whatever was committed since.
@@ -102,15 +86,26 @@ class NativeSource(Source, StoredSnapshot):
     def scan(
         self, start: int = 0, stop: int | None = None, selection: Selection = None
     ) -> Iterator[Column]:
+        records = range(start, len(self) if stop is None else stop)
+        return self.scan_through(lambda piece, _: piece, records, selection)
+
+    def scan_through(
+        self, finish: Callable[[Column, range], Column], records: range, selection: Selection
+    ) -> Iterator[Column]:
+        """`finish` gets each piece and its records, on the thread that has just decoded it."""
         catalog = self._open_catalog()
         fields = catalog.fields(selection)
-        batches = catalog.scan(start, len(self) if stop is None else stop, fields)
+        batches = catalog.scan(records.start, records.stop, fields)
+
+        def read(batch: ScannedBatch) -> Column:
+            held = batch.table.places[batch.first].records[batch.rows.start : batch.rows.stop]
+            return finish(_read_scanned(fields.node, batch), held)
 
         def stays_on_this_thread(batch: ScannedBatch) -> bool:
             is_quick = self.concurrent_reads == 1 and batch.raw_bytes < SMALL_BATCH_BYTES
             return is_quick or batch.raw_bytes > LARGE_BATCH_BYTES
 
-        read, ahead = partial(_read_scanned, fields.node), max(self.threads, self.concurrent_reads)
+        ahead = max(self.threads, self.concurrent_reads)
         return map(self._handed_out, map_ahead(read, batches, ahead, stays_on_this_thread))
 
     def _handed_out(self, piece: Column) -> Column:

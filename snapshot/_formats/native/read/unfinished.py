@@ -7,7 +7,8 @@ from math import inf
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.commit import combine
 from snapshot._formats.native.read.walk import Walk
-from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
+from snapshot._formats.native.spec.entries import ShardEntry
+from snapshot._formats.native.spec.manifest import Manifest
 from snapshot._model.types import Node
 from snapshot._model.types.join import join, keep_dtype
 from snapshot._model.types.mismatch import Mismatch

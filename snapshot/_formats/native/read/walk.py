@@ -17,8 +17,8 @@ from snapshot._formats.native.read.shard import (
 )
 from snapshot._formats.native.read.table import Place, TensorTable
 from snapshot._formats.native.spec import frames, zstd
+from snapshot._formats.native.spec.entries import ShardEntry
 from snapshot._formats.native.spec.frames import Frame, frame_size, parse, read_frame, scan_frames
-from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._model.columns import Column, size_bytes
 from snapshot._model.types import Node
 from snapshot._proto import native_pb2, snapshot_pb2
@@ -184,7 +184,8 @@ class Walk:
             raise CorruptError(reason, file=path, offset=frame.offset)
         first = self._first_record + frame.first_record
         place = Place(self._file, range(first, first + count), self._find_dictionary)
-        batch = load_batch(frame.payload, frame.offset, self._names, self._types, place)
+        fields = self._entry.fields if self._entry else None
+        batch = load_batch(frame.payload, frame.offset, self._names, self._types, place, fields)
         table = TensorTable(verify=True, threads=self._threads)
         batch.add_to(table, batch.type.project(None))
         return batch.metadata.record_offset, _Found(frame, batch, table)

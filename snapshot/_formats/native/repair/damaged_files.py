@@ -1,24 +1,36 @@
 """What damaged files still say about themselves."""
 
 import errno
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder.copies import CopyReader, copy_name, difference_in
 from snapshot._formats.native.spec import frames
 from snapshot._formats.native.spec.frames import Frame, parse, read_frame, scan_frames
-from snapshot._formats.native.spec.manifest import Lineage, Manifest, read_manifest
+from snapshot._formats.native.spec.manifest import Lineage, Manifest, decode_manifest
 from snapshot._proto import native_pb2, snapshot_pb2
 from snapshot._storage import Entry, File, Folder
 from snapshot.errors import CorruptError, NotFoundError, StorageError
+
+T = TypeVar("T")
 
 _SECTOR_BYTES = 4096
 
 
 def manifest_if_intact(folder: Folder, name: str) -> Manifest | None:
+    """The metadata, a checkpoint or a commit's copy."""
+    return _if_intact(
+        lambda: decode_manifest(CopyReader(folder).metadata(name), folder.path_of(name))
+    )
+
+
+def _if_intact(read: Callable[[], T]) -> T | None:
     try:
-        return read_manifest(folder, name)
+        return read()
     except (CorruptError, NotFoundError):
         return None
     except StorageError as error:
@@ -126,6 +138,13 @@ class Run:
             for entry in entries
             if run_files.is_commit_file(entry)
         )
+        self.is_edit = run_id.startswith(run_files.EDIT_PREFIX) and run_files.is_generated_run_id(
+            run_id
+        )
+        # The commit that it made or, as far as its deleted rows tell, was about to make.
+        self.deleted_in = [
+            run_files.generation_of(e.name) for e in entries if run_files.is_deletions_file(e)
+        ]
         self.has_checkpoint = any(entry.name == run_files.CHECKPOINT_NAME for entry in entries)
         self.shards = [
             DamagedShard(folder, f"{run_id}/{entry.name}")
@@ -150,6 +169,10 @@ class Run:
 
     @cached_property
     def lineage(self) -> Lineage:
+        if self.generations:
+            name = copy_name(self.id, self.generations[-1])
+            if (difference := _if_intact(lambda: difference_in(self._folder, name))) is not None:
+                return difference.lineage
         if (manifest := self.last_copy or self.checkpoint) is not None:
             return manifest.lineage
         for shard in reversed(self.shards):  # resuming may have given the run another parent
@@ -160,7 +183,8 @@ class Run:
 
     @property
     def generation(self) -> int:
-        return self.generations[-1] if self.generations else self.lineage.generation
+        known = self.generations or self.deleted_in
+        return known[-1] if known else self.lineage.generation
 
     @property
     def is_unfinished(self) -> bool:

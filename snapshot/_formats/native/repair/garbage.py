@@ -2,23 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import pairwise
 
 from snapshot._formats.base import METADATA_NAME
-from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder import copies, run_files
 from snapshot._formats.native.repair.damaged_files import DamagedShard, manifest_if_intact
+from snapshot._formats.native.repair.retention import TOO_RECENT, Retention, retention_of
 from snapshot._formats.native.spec.manifest import Manifest, check_changeable
 from snapshot._storage import STAGING_MARK, Entry, Folder
 from snapshot.errors import CorruptError, LockedError, NotFoundError
 
 IN_USE = "a writer is at work in it"
-TOO_RECENT = "it is not old enough"
 NO_LOCKS = "without locks, nothing proves that its writer has stopped"
 NO_METADATA = "it may be a snapshot that has lost its metadata; try `snapshot recover`"
-
-_NUM_COPIES_KEPT = 2
-_BLOCK_BYTES = 4096  # emptying a smaller file frees next to nothing
 
 
 @dataclass
@@ -32,14 +27,19 @@ class Sweep:
 def collect_garbage(folder: Folder, *, cutoff: float, dry_run: bool) -> Sweep:
     """Remove what has been garbage since `cutoff`, in Unix seconds."""
     top = folder.entries()
-    state = _State(folder, cutoff)
+    _read_current(folder)  # before anything is locked
     sweep = Sweep()
-    for entry in top:
-        if entry.is_folder and not entry.is_link:
+    with retention_of(folder, cutoff, dry_run=dry_run) as retention:
+        state = _State(folder, cutoff, retention, retention.current)
+        for name in [] if dry_run else retention.dependent:
+            copies.replace_copy(folder, name, copies.CopyReader(folder).metadata(name))
+        runs = {entry.name: entry for entry in top if entry.is_folder and not entry.is_link}
+        for entry in runs.values():
             _collect_run(state, entry, sweep, dry_run)
-    for name, size in state.superseded_copies():
-        if dry_run or _empty(folder, name):
-            sweep.removed[name] = size
+        for name, size in retention.expired.items():
+            is_left = name not in sweep.removed and name.partition("/")[0] in runs
+            if is_left and (dry_run or _empty(folder, name)):
+                sweep.removed[name] = size
     staged = [
         e for e in top if run_files.is_top_file(e) and STAGING_MARK in e.name and not e.is_link
     ]
@@ -55,6 +55,17 @@ def collect_garbage(folder: Folder, *, cutoff: float, dry_run: bool) -> Sweep:
                 if not dry_run:
                     folder.remove(entry.name)
     return sweep
+
+
+def _read_current(folder: Folder) -> Manifest | None:
+    """Raises unless the metadata verifies."""
+    current = run_files.read_committed(folder)
+    if current is not None and not current.finalized:
+        reason = "the metadata is a checkpoint, not a commit; try `snapshot recover`"
+        raise CorruptError(reason, file=folder.path_of(METADATA_NAME))
+    if current is not None:
+        check_changeable(current, folder.path)
+    return current
 
 
 def _empty(folder: Folder, copy: str) -> bool:
@@ -98,8 +109,7 @@ def _collect_run(state: "_State", found: Entry, sweep: Sweep, dry_run: bool) -> 
     else:
         sweep.removed |= {f"{run_id}/{entry.name}": entry.size for entry in doomed}
         if len(doomed) < len(garbage):
-            is_waiting = folder.can_lock or state.was_listed(run_id, garbage)
-            sweep.kept[run_id] = TOO_RECENT if is_waiting else NO_LOCKS
+            sweep.kept[run_id] = state.why_kept(run_id, garbage)
 
 
 def _own_files(entries: list[Entry]) -> list[Entry]:
@@ -110,7 +120,7 @@ def _is_still_garbage(
     state: "_State", run_id: str, files: list[Entry], doomed: list[Entry]
 ) -> bool:
     """Whether nobody has written to the run, or committed it, since it was judged."""
-    now = _State(state.folder, state.cutoff)
+    now = _State(state.folder, state.cutoff, state.retention, _read_current(state.folder))
     if _without_lock(_own_files(now.folder.child(run_id).entries())) != _without_lock(files):
         return False
     return set(doomed) <= set(now.garbage(run_id, files))
@@ -140,18 +150,16 @@ def _without_lock(files: list[Entry]) -> list[Entry]:
 
 
 class _State:
-    """The snapshot that a folder holds just now. Raises unless its metadata verifies."""
+    """The snapshot that a folder holds just now, and what its earlier revisions need."""
 
-    def __init__(self, folder: Folder, cutoff: float) -> None:
+    def __init__(
+        self, folder: Folder, cutoff: float, retention: Retention, current: Manifest | None
+    ) -> None:
         self.folder = folder
         self.cutoff = cutoff
-        self._current = current = run_files.read_committed(folder)
-        if current is not None and not current.finalized:
-            reason = "the metadata is a checkpoint, not a commit; try `snapshot recover`"
-            raise CorruptError(reason, file=folder.path_of(METADATA_NAME))
-        if current is not None:
-            check_changeable(current, folder.path)
-        self._listed = set() if current is None else {shard.name for shard in current.shards}
+        self.retention = retention
+        self._current = current
+        self._listed = set() if current is None else current.files
         self._live_runs = run_files.runs_in(current)
 
     def garbage(self, run_id: str, files: list[Entry]) -> list[Entry]:
@@ -163,8 +171,9 @@ class _State:
             entry
             for entry in files
             if STAGING_MARK in entry.name
-            or (run_files.is_shard_file(entry) and f"{run_id}/{entry.name}" not in self._listed)
+            or (run_files.is_data_file(entry) and f"{run_id}/{entry.name}" not in self._listed)
             or (entry.name == run_files.CHECKPOINT_NAME and is_settled)
+            or (run_files.is_receipt_file(entry) and is_settled)
             or (entry.name == run_files.RUN_LOCK_NAME and self.folder.can_lock)
         ]
 
@@ -173,19 +182,6 @@ class _State:
         names = {entry.name for entry in files}
         has_committed = run_files.shard_name(0) in names and run_files.CHECKPOINT_NAME not in names
         return has_committed and self._current is None
-
-    def superseded_copies(self) -> Iterator[tuple[str, int]]:
-        """Each append's copy repeats all before it, and `recover` needs only the last intact."""
-        ours = self._live_runs - {entry.name for entry in self.folder.entries() if entry.is_link}
-        num_later = 0
-        for name, entry in reversed(self._copies()):
-            if entry.size <= _BLOCK_BYTES or entry.is_link or name.partition("/")[0] not in ours:
-                continue
-            copy = manifest_if_intact(self.folder, name)
-            if copy is not None and all(shard.name in self._listed for shard in copy.shards):
-                if num_later >= _NUM_COPIES_KEPT and entry.modified <= self.cutoff:
-                    yield name, entry.size
-                num_later += 1
 
     def is_ours(self, run_id: str, files: list[Entry]) -> bool:
         """Names alone do not tell a run from a user's folder, such as a backup of one."""
@@ -207,46 +203,29 @@ class _State:
                 continue
 
     def old_enough(self, run_id: str, files: list[Entry], garbage: list[Entry]) -> list[Entry]:
-        """An overwritten shard ages from the overwrite; all else from the run's last activity."""
+        """A replaced file ages from that commit; all else from the run's last activity."""
         is_idle = all(entry.modified <= self.cutoff for entry in files)
         is_abandoned = is_idle and self.folder.can_lock
         is_committed = any(map(run_files.is_commit_file, files))
+        garbage = [
+            entry for entry in garbage if f"{run_id}/{entry.name}" not in self.retention.held
+        ]
+        unlisted_since = self.retention.unlisted_since if is_committed else {}
         doomed = []
         for entry in garbage:
-            since = self._unlisted_since.get(f"{run_id}/{entry.name}") if is_committed else None
+            since = unlisted_since.get(f"{run_id}/{entry.name}")
             is_old = is_abandoned if since is None else since <= self.cutoff
             if is_old:
                 doomed.append(entry)
-        if any(map(run_files.is_shard_file, set(files) - set(doomed))):
+        if any(map(run_files.is_data_file, set(files) - set(doomed))):
             # They tell `recover`, and the next `gc`, what the remaining shards are.
             return [entry for entry in doomed if not run_files.is_commit_file(entry)]
         return garbage if is_committed and is_idle else doomed
 
-    def was_listed(self, run_id: str, garbage: list[Entry]) -> bool:
-        return any(f"{run_id}/{entry.name}" in self._unlisted_since for entry in garbage)
-
-    @cached_property
-    def _unlisted_since(self) -> dict[str, float]:
-        """For each shard that a commit listed, the time of the first later one known not to."""
-        since: dict[str, float] = {}
-        for (manifest, _), (following, time) in pairwise(self._commits()):
-            still_listed = {shard.name for shard in following.shards}
-            since |= {s.name: time for s in manifest.shards if s.name not in still_listed}
-        return since
-
-    def _copies(self) -> list[tuple[str, Entry]]:
-        """The commits' copies of the metadata, oldest first."""
-        copies = [
-            (f"{run_id}/{entry.name}", entry)
-            for run_id, entries in run_files.list_runs(self.folder).items()
-            for entry in entries
-            if run_files.is_commit_file(entry)
-        ]
-        return sorted(copies, key=lambda copy: run_files.generation_of(copy[1].name))
-
-    def _commits(self) -> Iterator[tuple[Manifest, float]]:
-        for name, entry in self._copies():
-            if (manifest := manifest_if_intact(self.folder, name)) is not None:
-                yield manifest, entry.modified
-        if self._current is not None and (found := self.folder.stat(METADATA_NAME)):
-            yield self._current, found.modified
+    def why_kept(self, run_id: str, garbage: list[Entry]) -> str:
+        names = [f"{run_id}/{entry.name}" for entry in garbage]
+        reasons = [self.retention.held[name] for name in names if name in self.retention.held]
+        if lasting := [reason for reason in reasons if reason != TOO_RECENT]:
+            return lasting[0]
+        was_listed = any(name in self.retention.unlisted_since for name in names)
+        return TOO_RECENT if self.folder.can_lock or was_listed else NO_LOCKS

@@ -7,8 +7,10 @@ from typing import Literal
 
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.repair.damaged_files import DamagedShard, Run
-from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
+from snapshot._formats.native.spec.entries import ShardEntry, Track
+from snapshot._formats.native.spec.manifest import Manifest
 from snapshot._formats.report import Problem
+from snapshot._model.types import Node, Unknown
 from snapshot.errors import CorruptError
 
 
@@ -25,12 +27,30 @@ class Piece:
 class RecoveryPlan:
     """The pieces of a snapshot in order, the manifests that describe them, and the doubts."""
 
-    pieces: list[Piece] = field(default_factory=list)
+    listed: Manifest | None = None
+    unlisted: list[Piece] = field(default_factory=list)  # whole records, which follow those
     manifests: list[Manifest] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
+    @property
+    def root(self) -> Node:
+        return self.manifests[0].root if self.manifests else Unknown()
+
+    @property
+    def tracks(self) -> list[tuple[tuple[str, ...] | None, list[Piece]]]:
+        """The fields of each track, and its pieces."""
+        tracks = [Track(None, ())] if self.listed is None else self.listed.tracks
+        return [
+            (names, [*(Piece(s.name, s.num_live, s) for s in shards), *self.unlisted])
+            for names, shards in tracks
+        ]
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [piece for _, pieces in self.tracks for piece in pieces]
+
     def add_listed(self, manifest: Manifest) -> None:
-        self.pieces += [Piece(entry.name, entry.num_records, entry) for entry in manifest.shards]
+        self.listed = manifest
         self.manifests.append(manifest)
 
     def add_unlisted(self, run: Run) -> None:
@@ -88,7 +108,7 @@ class RecoveryPlan:
                     reason = f"any records after the shard's first {known} are lost with its end"
                     self.report("error", reason, f"{run.path}/{name.partition('/')[2]}")
                 piece = Piece(name, known)
-            self.pieces.append(piece)
+            self.unlisted.append(piece)
             num_placed += piece.num_records
 
 

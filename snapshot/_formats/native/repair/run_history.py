@@ -48,6 +48,9 @@ class RunHistory:
         parents = {run.lineage.parent_run_id for run in self.runs.values()}
         committed = [run for run in self.runs.values() if run.generations or run.id in parents]
         others = [run for run in self.runs.values() if run.shards and run not in committed]
+        # What an edit wrote means nothing without its list; `plan` says that it is left out.
+        if committed or not all(run.is_edit for run in others):
+            others = [run for run in others if not run.is_edit]
         if not committed:
             return [run for run in others if not run.is_unfinished] or others
         generation = max(run.generation for run in committed)
@@ -55,16 +58,19 @@ class RunHistory:
         later = [run for run in others if not _is_behind(run, last[0])]
         return later if _is_sole_append(later, last) else last + later
 
-    def plan(self, run_id: str) -> RecoveryPlan:
-        """The snapshot as that run left it, or would have."""
+    def plan(self, run_id: str, *, is_chosen: bool) -> RecoveryPlan:
+        """The snapshot as that run left it, or would have. `is_chosen` if a caller named it."""
         plan = RecoveryPlan()
         if self._metadata is None and self._has_lost_metadata():
             path = self._folder.path_of(METADATA_NAME)
             plan.report("warning", "the metadata is damaged or missing", path)
         unlisted = []
-        listed = self._last_listing(run_id)
+        listed, asked = self._last_listing(run_id), run_id
         while listed is None:
             run = self.runs[run_id]
+            if run.is_edit and (earlier := self._last_before(run)) is not None:
+                listed = self._last_listing(run_id := earlier.id)
+                continue
             unlisted.append(run)
             mode, run_id, generation = run.lineage
             if mode != "append" or not run_id:
@@ -81,7 +87,31 @@ class RunHistory:
             plan.add_listed(listed)
         for run in reversed(unlisted):
             plan.add_unlisted(run)
+        self._report_missed_edits(plan, listed, asked, is_chosen)
         return plan
+
+    def _last_before(self, edit: Run) -> Run | None:
+        earlier = [run for run in self.runs.values() if 0 < run.generation < edit.generation]
+        committed = [run for run in earlier if run.generations or not run.has_checkpoint]
+        return max(committed, key=lambda run: run.generation, default=None)
+
+    def _report_missed_edits(
+        self, plan: RecoveryPlan, listed: Manifest | None, asked: str, is_chosen: bool
+    ) -> None:
+        """A deleted record never comes back unannounced."""
+        if listed is not None and listed is self._metadata:
+            return
+        reached = 0 if listed is None else listed.revision
+        wanted = self.runs[asked].generation if asked in self.runs else reached
+        for run in self.runs.values():
+            if run.is_edit and not 0 < run.generation <= reached:
+                is_later = is_chosen and run.generation > wanted
+                is_doubtful = listed is not None and not run.generation
+                reason = (
+                    "the records were saved without this edit, so any that it deleted are back, "
+                    "and any fields that it added, dropped or changed are as they were before"
+                )
+                plan.report("warning" if is_later or is_doubtful else "error", reason, run.path)
 
     def _has_lost_metadata(self) -> bool:
         is_there = self._folder.stat(METADATA_NAME) is not None

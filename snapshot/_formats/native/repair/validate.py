@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder.history import History, find_revision, read_current
+from snapshot._formats.native.read.deleted_rows import RowMap, read_deleted
 from snapshot._formats.native.read.shard import Types, open_shard_file
 from snapshot._formats.native.read.walk import Walk, Whole
-from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
+from snapshot._formats.native.spec.entries import Placed, place_shards, union_of
+from snapshot._formats.native.spec.manifest import Manifest
 from snapshot._formats.report import Problem, Report
 from snapshot._progress import Progress
 from snapshot._storage import Folder
@@ -15,60 +18,60 @@ from snapshot.errors import SnapshotError
 FORMAT = "snapshot"
 
 
-def validate(folder: Folder, *, threads: int, progress: Progress) -> Report:
+def validate(
+    folder: Folder, *, threads: int, progress: Progress, revision: int | str | None = None
+) -> Report:
     try:
-        manifest = run_files.read_committed(folder)
-        if manifest is None or not manifest.finalized:
-            raise run_files.unfinalized(folder)
+        current = read_current(folder)
+        manifest = find_revision(folder, current, revision)
     except SnapshotError as error:
         return Report(folder.path, FORMAT, 0, (Problem.from_error(error),))
-    problems, types = [], Types(manifest.root)
-    first_record = num_whole = 0
-    for entry in manifest.shards:
-        for step in _check_shard(folder, manifest, entry, first_record, types, threads):
+    problems, types, layout = [], Types(manifest.root), place_shards(manifest.tracks)
+    done, total = 0, sum(len(placed.records) for placed in layout)
+    damaged = []
+    for placed in layout:
+        reached = placed.records.start
+        for step in _check_shard(folder, manifest, placed, types, threads):
             if isinstance(step, Problem):
                 problems.append(step)
             else:
-                num_whole += len(step)
-                progress(step.stop, manifest.num_records)
-        first_record += entry.num_records
-    problems += _unlisted(folder, manifest)
+                damaged.append(range(reached, step.start))
+                reached = step.stop
+                progress(done + reached - placed.records.start, total)
+        damaged.append(range(reached, placed.records.stop))
+        done += len(placed.records)
+    problems += _unlisted(folder, current)
+    num_whole = manifest.num_records - sum(map(len, union_of(damaged)))
     return Report(folder.path, FORMAT, num_whole, tuple(problems))
 
 
 def _check_shard(
-    folder: Folder,
-    manifest: Manifest,
-    entry: ShardEntry,
-    first_record: int,
-    types: Types,
-    threads: int,
+    folder: Folder, manifest: Manifest, placed: Placed, types: Types, threads: int
 ) -> Iterator[range | Problem]:
     """The records of each whole batch, and each problem."""
+    records, entry = placed
     try:
+        rows = RowMap(read_deleted(folder, entry))
         file = open_shard_file(folder, entry)  # not mapped: a failing disk must not crash us
-        walk = Walk(
-            file,
-            entry,
-            types=types,
-            names=manifest.root,
-            first_record=first_record,
-            threads=threads,
-        )
-        yield from map(_outcome, walk)
+        for step in Walk(file, entry, types=types, names=manifest.root, threads=threads):
+            if isinstance(step, Whole):
+                yield rows.records_in(step.records, records.start)
+            else:
+                found = (
+                    None if step.records is None else rows.records_in(step.records, records.start)
+                )
+                yield replace(Problem.from_error(step), records=found)
     except SnapshotError as error:
-        records = range(first_record, first_record + entry.num_records)
         yield replace(Problem.from_error(error), records=records)
 
 
-def _outcome(step: Whole | SnapshotError) -> range | Problem:
-    return step.records if isinstance(step, Whole) else Problem.from_error(step)
-
-
-def _unlisted(folder: Folder, manifest: Manifest) -> list[Problem]:
-    listed = {shard.name for shard in manifest.shards}
+def _unlisted(folder: Folder, current: Manifest) -> list[Problem]:
+    listed = current.files
     try:
         found = run_files.list_runs(folder)
+        if current.edits is not None or current.tags:  # earlier revisions are there on purpose
+            for manifest in History(folder, current):
+                listed |= manifest.files
     except SnapshotError as error:
         return [replace(Problem.from_error(error), severity="warning")]
     problems = []

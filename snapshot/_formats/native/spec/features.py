@@ -10,11 +10,13 @@ BASE_FEATURE = "tensor-snapshot"
 CODED_STRINGS = "coded-strings"
 DECIMAL = "decimal"
 DELTA = "delta"
+EDITS = "edits"
 FIELD_ATTRS = "field-attrs"
 PLANES = "planes"
+TAGS = "tags"
 ZSTD_DICTIONARY = "zstd-dictionary"
 _KNOWN = frozenset(
-    [BASE_FEATURE, CODED_STRINGS, DECIMAL, DELTA, FIELD_ATTRS, PLANES, ZSTD_DICTIONARY]
+    [BASE_FEATURE, CODED_STRINGS, DECIMAL, DELTA, EDITS, TAGS, FIELD_ATTRS, PLANES, ZSTD_DICTIONARY]
 )
 
 

@@ -14,15 +14,13 @@ from snapshot._formats.native.folder.commit import (
     commit,
     lineage_after,
     read_base,
+    read_head,
     settle,
 )
 from snapshot._formats.native.folder.rewrites import ReadWatch
-from snapshot._formats.native.spec.manifest import (
-    Manifest,
-    ShardEntry,
-    check_changeable,
-    encode_manifest,
-)
+from snapshot._formats.native.spec.entries import ShardEntry
+from snapshot._formats.native.spec.manifest import Manifest, check_changeable, encode_manifest
+from snapshot._formats.native.write.part_commit import check_unchanged
 from snapshot._formats.native.write.part_writer import PartWriter, compresses
 from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._model.columns import Column
@@ -32,7 +30,7 @@ from snapshot._model.types.mismatch import schema_errors
 from snapshot._proto import native_pb2
 from snapshot._storage import Folder
 from snapshot._text import quote
-from snapshot.errors import ConflictError, CorruptError, LockedError, SnapshotError
+from snapshot.errors import ConflictError, LockedError, SnapshotError
 
 _CHECKPOINT_SECONDS = 30
 # Where a checkpoint has to seal the shard, frequent ones would leave many small shards.
@@ -73,10 +71,12 @@ class JobSink(Sink):
 
     def _start(self) -> None:
         folder, options = self._folder, self._options
-        self._base = base = read_base(folder, options.mode)
-        if options.resume and base is not None and self._has_committed(base):
-            settle(folder, base)
-            self.is_done, self.num_resumed, self.existing = True, base.jobs[self._key], base.root
+        self._head = head = read_head(folder, options.mode)
+        self._base = base = None if head is None else head.manifest
+        if options.resume and head is not None and self._has_committed(head.manifest):
+            settle(folder, head)
+            self.is_done, self.existing = True, head.manifest.root
+            self.num_resumed = head.manifest.jobs[self._key]
             return
         lineage = lineage_after(folder, base, options.mode)
         appended_to = base.attrs if base is not None and options.mode == "append" else {}
@@ -113,7 +113,8 @@ class JobSink(Sink):
         if self._key not in base.jobs:
             return False
         # Appends share one graph_hash, so it is only known to be this job's if there were none.
-        is_hash_known = self._options.mode != "append" and base.jobs[self._key] == base.num_records
+        num_written = base.num_records + (base.edits.num_deleted if base.edits else 0)
+        is_hash_known = self._options.mode != "append" and base.jobs[self._key] == num_written
         return not is_hash_known or self._options.graph_hash in ("", base.graph_hash)
 
     def _claim_interrupted(self, base: Manifest | None) -> Manifest | None:
@@ -165,7 +166,7 @@ class JobSink(Sink):
     def finalize(self, node: Node) -> None:
         self._check_process()
         work = self._work_with(node, self._part.seal())
-        self._check_shards(work)
+        check_unchanged(self._folder, work.shards)
         if self._watch is not None:
             # Read again: where there are no locks, another writer may have committed.
             self._check_reads(read_base(self._folder, "overwrite"))
@@ -174,7 +175,7 @@ class JobSink(Sink):
         if self._key or self._options.mode == "create":
             work = replace(work, jobs={self._key: work.num_records})
         self._may_be_committed = True
-        commit(self._folder, work, self._options.mode)
+        commit(self._folder, work, self._options.mode, self._head, is_resumed=not self._run_id)
         self.abandon()
 
     def _check_reads(self, base: Manifest | None) -> None:
@@ -203,16 +204,6 @@ class JobSink(Sink):
         if os.getpid() != self._process_id:
             reason = "a forked process cannot use its parent's writer; see `snapshot.build`"
             raise LockedError(reason, file=self._folder.path)
-
-    def _check_shards(self, work: Manifest) -> None:
-        """Hours may have passed since a shard was sealed, and a lock only keeps out our own."""
-        if not self._folder.can_lock:
-            return  # it would take a request for each shard
-        for shard in work.shards:
-            found = self._folder.stat(shard.name)
-            if found is None or found.size != shard.size_bytes:
-                reason = "another program removed or changed the shard, so nothing was committed"
-                raise CorruptError(reason, file=self._folder.path_of(shard.name))
 
     def abandon(self) -> None:
         if os.getpid() == self._process_id:

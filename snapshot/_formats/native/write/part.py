@@ -12,10 +12,10 @@ from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.rewrites import ReadWatch
 from snapshot._formats.native.read.shard import Types, read_index
 from snapshot._formats.native.read.walk import Walk
+from snapshot._formats.native.spec.entries import ShardEntry
 from snapshot._formats.native.spec.manifest import (
     SAFE_NAME,
     Manifest,
-    ShardEntry,
     decode_manifest,
     encode_manifest,
 )
@@ -171,3 +171,8 @@ def missing_shard(folder: Folder, part: Part, entry: ShardEntry) -> CorruptError
         "or to a disk that this machine does not share"
     )
     return CorruptError(reason, file=folder.path_of(entry.name), offset=0)
+
+
+def work_of(part: Part) -> Manifest:
+    """What a receipt lists, for the rest of the format."""
+    return part._work

@@ -15,8 +15,10 @@ from snapshot._formats.native.folder.commit import (
     lineage_after,
     read_base,
 )
+from snapshot._formats.native.folder.copies import CopyReader
 from snapshot._formats.native.folder.rewrites import check_current
-from snapshot._formats.native.spec.manifest import Manifest, ShardEntry
+from snapshot._formats.native.spec.entries import ShardEntry
+from snapshot._formats.native.spec.manifest import Manifest
 from snapshot._formats.native.write.part import Part, check_parts, missing_shard
 from snapshot._formats.sink import SinkOptions
 from snapshot._model.types import Node, Unknown, check_limits
@@ -27,6 +29,7 @@ from snapshot._text import quote
 from snapshot.errors import (
     CorruptError,
     ExistsError,
+    NotFoundError,
     SchemaError,
     StorageError,
     UnfinalizedError,
@@ -124,7 +127,7 @@ def commit_parts(folder: Folder, parts: Sequence[Part], options: SinkOptions) ->
     work = _join_parts(parts, options)
     _check_present(folder, parts)
     base = read_base(folder, options.mode)
-    if not _is_committed(base, work, options.mode, folder.path):
+    if not _is_committed(folder, base, work, options.mode):
         _check_reads(folder, parts, base, options.mode)
         attrs = JobAttrs(options.attrs, base.attrs if base and options.mode == "append" else {})
         for part in parts:
@@ -148,7 +151,7 @@ def _shards_of(parts: Sequence[Part]) -> tuple[ShardEntry, ...]:
 def _check_fit(folder: Folder, parts: Sequence[Part], options: SinkOptions) -> None:
     """Raise if the parts' schemas, or the snapshot as it is now, would block `commit_parts`."""
     work, base = _join_parts(parts, options), read_base(folder, options.mode)
-    if base is not None and not _is_committed(base, work, options.mode, folder.path):
+    if base is not None and not _is_committed(folder, base, work, options.mode):
         _check_reads(folder, parts, base, options.mode)
         combine(base, replace(work, lineage=lineage_after(folder, base, options.mode)))
 
@@ -181,7 +184,20 @@ def _check_present(folder: Folder, parts: Sequence[Part]) -> None:
                 raise CorruptError(reason, file=folder.path_of(shard.name), offset=0)
 
 
-def _is_committed(base: Manifest | None, work: Manifest, mode: str, path: str) -> bool:
+def check_unchanged(folder: Folder, shards: Sequence[ShardEntry]) -> None:
+    """Hours may have passed since a shard was sealed, and a lock only keeps out our own."""
+    if not folder.can_lock:
+        return  # it would take a request for each shard
+    for shard in shards:
+        found = folder.stat(shard.name)
+        if found is None or found.size != shard.size_bytes:
+            reason = "another program removed or changed the shard, so nothing was committed"
+            raise CorruptError(reason, file=folder.path_of(shard.name))
+
+
+def _is_committed(folder: Folder, base: Manifest | None, work: Manifest, mode: str) -> bool:
+    if base is not None and base.edits is not None and mode != "overwrite":
+        base = _as_committed(folder, work) or base  # edits may have replaced the run's shards
     live = shards_of_run(base, work.run_id)
     if base is None or live is None or mode == "overwrite":
         return False
@@ -189,8 +205,20 @@ def _is_committed(base: Manifest | None, work: Manifest, mode: str, path: str) -
         return base.shards == work.shards
     if live != work.shards:
         reason = f"run {quote(work.run_id)} is already committed, with other parts"
-        raise ExistsError(f"{reason}; give each append a run of its own", file=path)
+        raise ExistsError(f"{reason}; give each append a run of its own", file=folder.path)
     return True
+
+
+def _as_committed(folder: Folder, work: Manifest) -> Manifest | None:
+    """The snapshot as the run's last commit left it, if there was one."""
+    marks = list(filter(run_files.is_commit_file, folder.child(work.run_id).entries()))
+    if not marks:
+        return None
+    try:
+        return CopyReader(folder).manifest(f"{work.run_id}/{marks[-1].name}")
+    except (CorruptError, NotFoundError):
+        reason = f"run {quote(work.run_id)} is already committed, and was edited since"
+        raise ExistsError(reason, file=folder.path) from None
 
 
 def remove_losers(folder: Folder, work: Manifest) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from snapshot._formats.native.folder.run_files import is_shard_file, shard_name
 from snapshot._formats.native.read.shard import open_shard_file
 from snapshot._formats.native.read.walk import Walk, Whole
-from snapshot._formats.native.spec.manifest import ShardEntry
+from snapshot._formats.native.spec.entries import ShardEntry
 from snapshot._formats.native.spec.schemas import encode_schema, header_contents
 from snapshot._formats.native.write.packing import STREAMED_BYTES, PackedBatch, Packer
 from snapshot._formats.native.write.shard_writer import ShardWriter

@@ -5,8 +5,8 @@ import secrets
 from xxhash import xxh3_64
 
 from snapshot._formats.native.spec import frames
+from snapshot._formats.native.spec.entries import ShardEntry
 from snapshot._formats.native.spec.frames import Frame
-from snapshot._formats.native.spec.manifest import ShardEntry
 from snapshot._formats.native.spec.record_framing import dtype_code, padding, tensor_framing
 from snapshot._formats.native.write.packing import PackedBatch, PackedTensor
 from snapshot._proto import native_pb2, snapshot_pb2

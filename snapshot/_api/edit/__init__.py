@@ -1,0 +1,1 @@
+"""Changing a snapshot, and going back."""

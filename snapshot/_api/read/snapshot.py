@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from snapshot._api.options import whole_number
-from snapshot._api.options import as_revision
+from snapshot._api.options import as_revision, whole_number
 from snapshot._api.read import arguments
 from snapshot._api.read.batching import BatchOptions, hand_over, read_batches
 from snapshot._api.read.filtering import find_matches

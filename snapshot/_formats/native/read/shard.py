@@ -124,7 +124,7 @@ def open_shard_file(folder: Folder, entry: ShardEntry, *, mapped: bool = False) 
         return folder.open(entry.name, mapped=mapped)
     except NotFoundError as error:
         reason = (
-            "the shard is missing; if the snapshot was overwritten or edited since, open it again"
+            "the shard is missing; if the snapshot was edited or overwritten since, open it again"
         )
         raise CorruptError(reason, file=error.file, offset=0) from None
 

@@ -13,7 +13,7 @@ DELTA = "delta"
 EDITS = "edits"
 FIELD_ATTRS = "field-attrs"
 PLANES = "planes"
-TAGS = "tags"
+TAGS = "revision-tags"
 ZSTD_DICTIONARY = "zstd-dictionary"
 _KNOWN = frozenset(
     [BASE_FEATURE, CODED_STRINGS, DECIMAL, DELTA, EDITS, TAGS, FIELD_ATTRS, PLANES, ZSTD_DICTIONARY]

@@ -86,7 +86,7 @@ def test_no_package_touches_the_private_attributes_of_another():
     for path, tree in trees.items():
         for node in ast.walk(tree):
             if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
-                is_ours = node.attr in owners
+                is_ours = node.attr in owners.keys() - {"_replace"}  # a named tuple's is public
                 assert not is_ours or path.parent in owners[node.attr], f"{path}: {node.attr}"
 
 

@@ -10,7 +10,7 @@ from snapshot.errors import NotFoundError, UnfinalizedError
 
 MODES = ["create", "append", "overwrite"]
 # A batch for every third record, and a shard for every third batch.
-SMALL = {"max_batch_bytes": 260, "max_shard_bytes": 1750, "threads": 1}
+SMALL = {"max_batch_bytes": 260, "max_shard_bytes": 2200, "threads": 1}
 
 
 def record(number):

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from snapshot._model.columns import Lists, offsets_of, rows, take_ranges
+from snapshot._model.columns import Column, Lists, offsets_of, rows, take_ranges
 from snapshot._model.types.dtypes import Array, as_bytes
 from snapshot._model.types.mismatch import Mismatch
 
@@ -72,7 +72,7 @@ def scatter(values: Array, filled: Array | None) -> Array:
     return slots
 
 
-def gather_runs(offsets: Array, items: Any, keep: Array | None) -> Lists:
+def gather_runs(offsets: Array, items: Column, keep: Array | None) -> Lists:
     """The runs marked in `keep`. They are copied only if a dropped run holds items."""
     first, last = int(offsets[0]), int(offsets[-1])
     if keep is None:

@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,8 @@ from snapshot._arrow.reading import ENTRY_NAMES, LIST_TYPES, check_fields, read_
 from snapshot._arrow.scalars import has_arrow_type, scalar_buffers, scalar_type
 from snapshot._arrow.standins import StandIn, has_nat, stand_in
 from snapshot._arrow.tags import PRESENCE, member_names
-from snapshot._model.columns import Column
+from snapshot._model.columns import Column, array_of, children_of, items_of, lists_of
+from snapshot._model.columns.layout import without_nulls
 from snapshot._model.types import Field, ListOf, Node, Struct, with_nullable
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Key, Mismatch
@@ -60,16 +60,17 @@ class Member:
     def field(self, name: str) -> pa.Field:
         return pa.field(name, self.values.type, self._nullable)
 
-    def build(self, column: Any, filled: Array | None = None) -> pa.Array:
+    def build(self, column: Column, filled: Array | None = None) -> pa.Array:
         """The array, with the column's rows in the slots that are `filled`."""
         length = len(column if filled is None else filled)
         has_nulls = False
         if self._node.nullable:
-            if len(column.items) < len(column):
-                has_nulls, filled = True, buffers.scatter(np.diff(column.offsets) > 0, filled)
-            column = column.items
-        if self._nat_is_null and (is_nat := np.isnat(column)).any():
-            has_nulls, filled, column = True, buffers.scatter(~is_nat, filled), column[~is_nat]
+            lists = lists_of(column)
+            if len(lists.items) < len(lists):
+                has_nulls, filled = True, buffers.scatter(np.diff(lists.offsets) > 0, filled)
+            column = lists.items
+        if self._nat_is_null and (is_nat := np.isnat(times := array_of(column))).any():
+            has_nulls, filled, column = True, buffers.scatter(~is_nat, filled), times[~is_nat]
         validity = buffers.pack_bits(filled) if has_nulls and filled is not None else None
         return self.values.build(column, _Slots(length, filled, validity))
 
@@ -79,7 +80,7 @@ class _Builder(ABC):
     dictionaries: Sequence["_Dictionary"] = ()
 
     @abstractmethod
-    def build(self, column: Any, slots: _Slots) -> pa.Array: ...
+    def build(self, column: Column, slots: _Slots) -> pa.Array: ...
 
     def _array(
         self, slots: _Slots, data: Sequence[pa.Buffer], children: list[pa.Array] | None = None
@@ -138,7 +139,7 @@ def _suits_map(node: ListOf, like: pa.DataType | None) -> bool:
 class _Null(_Builder):
     type = pa.null()
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
         return pa.nulls(slots.length)
 
 
@@ -146,15 +147,15 @@ class _Scalar(_Builder):
     def __init__(self, field: Field, like: pa.DataType | None = None) -> None:
         self.type = scalar_type(field.item, like)
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
-        return self._array(slots, scalar_buffers(column, self.type, slots.filled))
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
+        return self._array(slots, scalar_buffers(items_of(column), self.type, slots.filled))
 
 
 class _Presence(_Scalar):
     def __init__(self) -> None:
         super().__init__(PRESENCE)
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
         return super().build(np.ones(len(column), bool), slots)
 
 
@@ -172,10 +173,10 @@ class _Dictionary(_Builder):
             check_fields([pa.field("", categories.type)])
             node, column = read_array(categories)
             if with_nullable(node, False) == self._field:
-                self._dictionary.encode(column.items if node.nullable else column)
+                self._dictionary.encode(items_of(without_nulls(node, column)))
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
-        indices = buffers.scatter(self._dictionary.encode(column), slots.filled)
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
+        indices = buffers.scatter(self._dictionary.encode(items_of(column)), slots.filled)
         entries, validity = self._dictionary.entries, slots.validity
         if not len(entries):  # then not even a filler index is in range
             validity = buffers.pack_bits(np.zeros(slots.length, bool))
@@ -187,7 +188,7 @@ class _Extension(_Builder):
     def __init__(self, arrow_type: pa.BaseExtensionType, storage: _Builder) -> None:
         self.type, self.dictionaries, self._storage = arrow_type, storage.dictionaries, storage
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
         return self.type.wrap_array(self._storage.build(column, slots))
 
 
@@ -197,7 +198,7 @@ class _Lowered(_Builder):
         self._builder = _builder_for(standing.node, standing.like)
         self.type = self._builder.type
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
         return self._builder.build(self._lower(column), slots)
 
 
@@ -209,8 +210,8 @@ class _Struct(_Builder):
         self.type = pa.struct(map(Member.field, self._members, names))
         self.dictionaries = [d for member in self._members for d in member.values.dictionaries]
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
-        arrays = build_members(self._keys, self._members, column.children, slots.filled)
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
+        arrays = build_members(self._keys, self._members, children_of(column), slots.filled)
         return self._array(slots, [], arrays)
 
 
@@ -239,7 +240,7 @@ class _List(_Builder):
         self.type = (pa.large_list if self._is_large else pa.list_)(self._items.field("item"))
         self.dictionaries = self._items.values.dictionaries
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
         lists = as_lists(self._node, column)
         offsets = buffers.wrap_offsets(lists.offsets, slots.filled, self._is_large)
         return self._array(slots, [offsets], [self._items.build(lists.items)])
@@ -259,8 +260,9 @@ class _FixedList(_Builder):
         self._items = Member(Field(field.dtype, self._row_shape), like.value_field)
         self.type = pa.list_(self._items.field("item"), self._size)
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
-        items = self._items.build(column.reshape(-1, *self._row_shape), slots.spread(self._size))
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
+        rows = array_of(column).reshape(-1, *self._row_shape)
+        items = self._items.build(rows, slots.spread(self._size))
         return self._array(slots, [], [items])
 
 
@@ -271,7 +273,7 @@ class _Tensor(_Builder):
         self._items = _Scalar(field)
         self.type = pa.fixed_shape_tensor(self._items.type, field.fixed_shape)
 
-    def build(self, column: Any, slots: _Slots) -> pa.Array:
+    def build(self, column: Column, slots: _Slots) -> pa.Array:
         item_slots = _Slots(slots.length * self._size, slots.spread(self._size))
         items = self._items.build(flatten(self._field, column), item_slots)
         storage = pa.Array.from_buffers(

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from snapshot._arrow import buffers
 from snapshot._arrow.scalars import has_large_offsets, has_offsets, scalar_buffers, scalar_dtype
-from snapshot._model.columns import Lists
+from snapshot._model.columns import Items
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Mismatch
 
@@ -43,7 +43,7 @@ class Dictionary:
         self._offsets = _Growing(np.zeros(1, np.int64 if self._is_large else np.int32))
         self._append([])
 
-    def encode(self, values: Array | Lists) -> Array:
+    def encode(self, values: Items) -> Array:
         """Each value's index in `entries`, which gains those that are new."""
         data = scalar_buffers(values, self._value_type, None)
         encoded = pa.Array.from_buffers(

@@ -1,14 +1,13 @@
 """A snapshot's columns as Arrow record batches."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 
 from snapshot._arrow import tags
 from snapshot._arrow.builders import Member, build_members
 from snapshot._arrow.field_metadata import annotated
-from snapshot._model.columns import Column, rows
+from snapshot._model.columns import Column, children_of, rows
 from snapshot._model.columns.check import check_column
 from snapshot._model.types import Node, Struct, Unknown
 from snapshot._model.types.field_attrs import without_attrs
@@ -24,9 +23,9 @@ def top_level(node: Node) -> dict[Key, Node]:
     return {} if node == Unknown() else {tags.VALUE_COLUMN: node}
 
 
-def top_level_columns(node: Node, column: Any) -> tuple[Column, ...]:
+def top_level_columns(node: Node, column: Column) -> tuple[Column, ...]:
     if _has_columns(node):
-        return column.children  # type: ignore[no-any-return]
+        return children_of(column)
     return () if node == Unknown() else (column,)
 
 

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, cast
+from typing import cast
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ from snapshot._arrow.builders import Member
 from snapshot._arrow.field_metadata import field_attrs_in
 from snapshot._arrow.lists import row_of
 from snapshot._arrow.reading import LIST_TYPES, check_fields, decoded_type, read_members
-from snapshot._model.columns import Column
+from snapshot._model.columns import Column, children_of
 from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, with_nullable
 from snapshot._model.types.field_attrs import with_field_attrs
 from snapshot._model.types.join import list_of
@@ -40,7 +40,9 @@ def import_batch(batch: pa.RecordBatch) -> tuple[Node, Column]:
     except Mismatch:
         raise _first_mismatch(importer, batch) from None
     table = _with_origins(table, importer.table, arrays)
-    return importer.root(table), column.children[0] if importer.kind == tags.VALUE_ROOT else column
+    return importer.root(table), children_of(column)[
+        0
+    ] if importer.kind == tags.VALUE_ROOT else column
 
 
 class _Importer:
@@ -57,7 +59,7 @@ class _Importer:
         table, _ = self.read([pa.nulls(0, arrow_type) for arrow_type in schema.types], 0)
         self.table = Struct(self._names, tuple(map(_remember, table.children, schema)))
 
-    def read(self, arrays: Sequence[pa.Array], count: int) -> tuple[Struct, Any]:
+    def read(self, arrays: Sequence[pa.Array], count: int) -> tuple[Struct, Column]:
         try:
             table, column = tags.restore(self._hint, *read_members(self._names, arrays, count))
         except (pa.ArrowInvalid, pa.ArrowIndexError) as error:

@@ -1,14 +1,12 @@
 """A tensor whose rows have one shape is also a list of those rows. Both views share memory."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from snapshot._model.columns import Column, Lists, even_offsets
+from snapshot._model.columns import Column, Items, Lists, even_offsets, lists_of, runs_of
 from snapshot._model.columns.layout import Tensors, pack_tensors, unpack_tensors
 from snapshot._model.types import Field, ListOf, Node
-from snapshot._model.types.dtypes import Array
 
 
 def row_of(node: Node) -> Node | None:
@@ -20,10 +18,10 @@ def row_of(node: Node) -> Node | None:
     return None
 
 
-def as_lists(node: Node, column: Any) -> Lists:
+def as_lists(node: Node, column: Column) -> Lists:
     """The column of a node that has a `row_of`, as lists of such rows."""
     if not isinstance(node, Field) or node.shape == (None,):
-        return column  # type: ignore[no-any-return]
+        return lists_of(column)
     row = row_of(node)
     assert isinstance(row, Field)
     if isinstance(column, np.ndarray):
@@ -47,14 +45,14 @@ def as_tensors(field: Field, lists: Lists) -> Column:
     return pack_tensors(field, Tensors(shapes, offsets, flatten(row, lists.items)))
 
 
-def flatten(field: Field, column: Any) -> Array | Lists:
+def flatten(field: Field, column: Column) -> Items:
     """All the items of a field of fixed shape."""
     if isinstance(column, np.ndarray):
         return column.reshape(-1)
-    return column.items if field.shape else column  # type: ignore[no-any-return]
+    return runs_of(lists_of(column).items if field.shape else column)
 
 
-def stack(field: Field, count: int, items: Array | Lists) -> Column:
+def stack(field: Field, count: int, items: Items) -> Column:
     """Undo `flatten`."""
     assert field.fixed_shape is not None
     if isinstance(items, np.ndarray):

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from snapshot._arrow import buffers
-from snapshot._model.columns import Lists, even_offsets
+from snapshot._model.columns import Items, Lists, Runs, even_offsets, runs_of
 from snapshot._model.columns.check import check_column
 from snapshot._model.types import Field
 from snapshot._model.types.dtypes import Array, DType, as_bytes, dtype_of, named_dtype
@@ -81,7 +81,7 @@ def has_large_offsets(arrow_type: pa.DataType) -> bool:
     return arrow_type in (pa.large_string(), pa.large_binary())
 
 
-def read_scalars(array: pa.Array, dtype: DType, keep: Array | None) -> Array | Lists:
+def read_scalars(array: pa.Array, dtype: DType, keep: Array | None) -> Items:
     """The values in the slots marked in `keep`, none of which is null."""
     if dtype.is_string and not pa.types.is_decimal(array.type):
         return _read_strings(array, dtype, keep)
@@ -107,7 +107,7 @@ def _view_rows(array: pa.Array) -> Array:
     return data.reshape(len(array), width)
 
 
-def _read_strings(array: pa.Array, dtype: DType, keep: Array | None) -> Lists:
+def _read_strings(array: pa.Array, dtype: DType, keep: Array | None) -> Runs:
     if pa.types.is_fixed_size_binary(array.type):
         rows = _view_rows(array) if keep is None else _view_rows(array)[keep]
         return Lists(even_offsets(len(rows), dtype.width), rows.reshape(-1))
@@ -118,7 +118,7 @@ def _read_strings(array: pa.Array, dtype: DType, keep: Array | None) -> Lists:
     buffer = array.buffers()[2]
     data = buffers.view(buffer, np.uint8, 0, 0 if buffer is None else buffer.size)
     offsets = buffers.view_offsets(array, has_large_offsets(array.type), len(data))
-    strings = buffers.gather_runs(offsets, data, keep)
+    strings = runs_of(buffers.gather_runs(offsets, data, keep))
     if dtype.kind == "text":
         check_column(_TEXT, strings)
     return strings
@@ -146,9 +146,7 @@ def _resize_integers(words: Array, width: int) -> Array:
     return words[:, :count]
 
 
-def scalar_buffers(
-    values: Array | Lists, arrow_type: pa.DataType, filled: Array | None
-) -> list[pa.Buffer]:
+def scalar_buffers(values: Items, arrow_type: pa.DataType, filled: Array | None) -> list[pa.Buffer]:
     """The buffers that follow the validity bits, with the values in the slots that are `filled`."""
     if isinstance(values, Lists):
         if has_offsets(arrow_type):
@@ -161,7 +159,7 @@ def scalar_buffers(
     return [buffers.pack_bits(slots) if slots.dtype == bool else buffers.wrap(slots)]
 
 
-def _fixed_width_rows(strings: Lists, arrow_type: pa.DataType) -> Array:
+def _fixed_width_rows(strings: Runs, arrow_type: pa.DataType) -> Array:
     rows = as_bytes(strings.items).reshape(len(strings), scalar_dtype(arrow_type).width)
     if pa.types.is_decimal(arrow_type):
         return _resize_integers(rows.view(np.int32), arrow_type.byte_width)

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +16,22 @@ from snapshot._arrow.buffers import MAX_INT32
 from snapshot._arrow.lists import as_lists, as_tensors, row_of
 from snapshot._arrow.scalars import has_arrow_type, time_dtype
 from snapshot._arrow.widening import narrow, widen, wider_dtype
-from snapshot._model.columns import Column, Group, Lists, even_offsets, expand_ranges, offsets_of
+from snapshot._model.columns import (
+    Column,
+    Group,
+    Lists,
+    array_of,
+    children_of,
+    even_offsets,
+    expand_ranges,
+    items_of,
+    lists_of,
+    offsets_of,
+    runs_of,
+)
 from snapshot._model.columns.check import check_column
 from snapshot._model.columns.layout import Tensors, fit_shapes, pack_tensors, unpack_tensors
+from snapshot._model.columns.lengths import lengths_of
 from snapshot._model.columns.numbers import convert
 from snapshot._model.types import MAX_RANK, Field, ListOf, Node, Struct, with_nullable
 from snapshot._model.types.dtypes import NUMBERS, Array, DType
@@ -29,8 +41,8 @@ from snapshot._model.types.mismatch import Mismatch
 @dataclass(frozen=True)
 class StandIn:
     node: Node
-    lower: Callable[[Any], Column]  # the field's column as one of `node`
-    lift: Callable[[Any], Column]  # and back, or a `Mismatch`
+    lower: Callable[[Column], Column]  # the field's column as one of `node`
+    lift: Callable[[Column], Column]  # and back, or a `Mismatch`
     like: pa.DataType | None = None  # where Arrow's type is not the default for `node`
 
 
@@ -53,18 +65,18 @@ def stand_in(field: Field) -> StandIn | None:
     return StandIn(wide, partial(widen, dtype=field.item), partial(narrow, dtype=field.item))
 
 
-def lift(target: Node, found: Node, column: Any) -> Column:
+def lift(target: Node, found: Node, column: Column) -> Column:
     """A column read from Arrow as one of the type that it stands in for, or a `Mismatch`."""
     if found.nullable:
-        return _lift_nat(target, with_nullable(found, False), column)
+        return _lift_nat(target, with_nullable(found, False), lists_of(column))
     if isinstance(target, Field) and (standing := stand_in(target)):
         return standing.lift(lift(standing.node, found, column))
     if isinstance(target, Field) and target.item.unit and isinstance(found, Field):
         return _lift_times(target, found, column)
     if target == found:
-        return column  # type: ignore[no-any-return]
+        return column
     if isinstance(target, Struct) and isinstance(found, Struct) and target.names == found.names:
-        return Group(tuple(map(lift, target.children, found.children, column.children)))
+        return Group(tuple(map(lift, target.children, found.children, children_of(column))))
     if isinstance(target, ListOf) and (row := row_of(found)):
         lists = as_lists(found, column)
         return Lists(lists.offsets, lift(target.item, row, lists.items))
@@ -84,17 +96,17 @@ def _lift_nat(target: Node, found: Node, column: Lists) -> Column:
     if not (isinstance(target, Field) and has_nat(target)):
         raise _disagrees()
     times = np.full(len(column), "NaT", target.item.numpy)
-    times[np.diff(column.offsets) > 0] = lift(target, found, column.items)
+    times[np.diff(column.offsets) > 0] = array_of(lift(target, found, column.items))
     return times
 
 
-def _lift_times(target: Field, found: Field, column: Any) -> Column:
+def _lift_times(target: Field, found: Field, column: Column) -> Column:
     dtypes = [target.item]
     if _parquet_changes_unit(target.item):
         dtypes.append(time_dtype(target.item, "ms"))
     if found.shape != target.shape or found.item not in dtypes:
         raise _disagrees()
-    return convert(column, found.item, target.item)
+    return convert(array_of(column), found.item, target.item)
 
 
 def _parquet_changes_unit(dtype: DType) -> bool:
@@ -122,16 +134,18 @@ def _vector(field: Field) -> StandIn | None:
         return None
     if field.item.kind != "complex":
         return StandIn(ListOf(Field(field.dtype)), _same, _same)
-    return StandIn(
-        ListOf(Field(_part_dtype(field.item), (2,))),
-        lambda lists: Lists(lists.offsets, _split_complex(lists.items)),
-        lambda lists: Lists(lists.offsets, _join_complex(lists.items)),
-    )
+    pairs = ListOf(Field(_part_dtype(field.item), (2,)))
+    return StandIn(pairs, partial(_map_items, _split_complex), partial(_map_items, _join_complex))
+
+
+def _map_items(function: Callable[[Column], Column], column: Column) -> Lists:
+    lists = lists_of(column)
+    return Lists(lists.offsets, function(lists.items))
 
 
 def _sized_vector(field: Field) -> StandIn:
     vector = Field(field.dtype, (None,))
-    return StandIn(vector, partial(as_lists, field), partial(as_tensors, field))
+    return StandIn(vector, partial(as_lists, field), lambda rows: as_tensors(field, lists_of(rows)))
 
 
 def _complex(field: Field) -> StandIn:
@@ -140,8 +154,8 @@ def _complex(field: Field) -> StandIn:
         return StandIn(Field(part, (*field.shape, 2)), _split_complex, _join_complex)
     return StandIn(
         Struct(("real", "imag"), (Field(part), Field(part))),
-        lambda numbers: Group((numbers.real, numbers.imag)),
-        lambda parts: _join_complex(np.stack(parts.children, axis=-1)),
+        lambda numbers: Group((array_of(numbers).real, array_of(numbers).imag)),
+        lambda parts: _join_complex(np.stack([*map(array_of, children_of(parts))], axis=-1)),
     )
 
 
@@ -149,12 +163,14 @@ def _part_dtype(dtype: DType) -> str:
     return "float32" if dtype.name == "complex64" else "float64"
 
 
-def _split_complex(numbers: Array) -> Array:
+def _split_complex(column: Column) -> Array:
+    numbers = array_of(column)
     return numbers[..., None].view(numbers.real.dtype)
 
 
-def _join_complex(pairs: Array) -> Array:
-    return np.ascontiguousarray(pairs).view(f"c{2 * pairs.itemsize}")[..., 0]
+def _join_complex(column: Column) -> Array:
+    pairs = np.ascontiguousarray(array_of(column))
+    return pairs.view(f"c{2 * pairs.itemsize}")[..., 0]
 
 
 def _data_and_shape(field: Field) -> StandIn:
@@ -166,7 +182,7 @@ def _data_and_shape(field: Field) -> StandIn:
             {"shape": pa.list_(pa.from_numpy_dtype(sizes.item.numpy), len(field.shape))}
         )
 
-    def lower(column: Any) -> Column:
+    def lower(column: Column) -> Column:
         tensors = unpack_tensors(field, column)
         shapes = tensors.shapes
         if isinstance(shapes, np.ndarray):
@@ -175,13 +191,13 @@ def _data_and_shape(field: Field) -> StandIn:
             shapes = shapes.astype(sizes.item.numpy)
         return Group((Lists(tensors.offsets, tensors.items), shapes))
 
-    def lift_(column: Any) -> Column:
-        data, shapes = column.children
+    def lift_(column: Column) -> Column:
+        data, shapes = lists_of(children_of(column)[0]), items_of(children_of(column)[1])
         if isinstance(shapes, np.ndarray):
             shapes = shapes.astype(np.int64)
         shapes = fit_shapes(field, shapes)
         varying = Field(field.dtype, field.shape and (None,) * len(field.shape))
-        tensors = Tensors(shapes, data.offsets, data.items)
+        tensors = Tensors(shapes, data.offsets, items_of(data.items))
         check_column(varying, Group((shapes, data)))
         return pack_tensors(field, tensors)
 
@@ -191,18 +207,20 @@ def _data_and_shape(field: Field) -> StandIn:
 
 
 def _sparse(field: Field) -> StandIn:
-    def lower(column: Any) -> Column:
-        indices, values, dense_shapes = column.children
-        shapes, cells = indices.children
-        coordinates = Lists(offsets_of(np.repeat(shapes[:, 1], shapes[:, 0])), cells.items)
-        return Group((Lists(values.offsets, coordinates), values, dense_shapes))
+    def lower(column: Column) -> Column:
+        indices, values, dense_shapes = children_of(column)
+        cells = unpack_tensors(field.parts[0], indices)
+        counts, ranks = array_of(cells.shapes).T
+        coordinates = Lists(offsets_of(np.repeat(ranks, counts)), cells.items)
+        return Group((Lists(lists_of(values).offsets, coordinates), values, dense_shapes))
 
-    def lift_(column: Any) -> Column:
-        indices, values, dense_shapes = column.children
+    def lift_(column: Column) -> Column:
+        indices, values, dense_shapes = map(lists_of, children_of(column))
+        coordinates = lists_of(indices.items)
         counts, ranks = np.diff(indices.offsets), np.diff(dense_shapes.offsets)
-        if (np.diff(indices.items.offsets) != np.repeat(ranks, counts)).any():
+        if (np.diff(coordinates.offsets) != np.repeat(ranks, counts)).any():
             raise _disagrees()
-        cells = Lists(offsets_of(counts * ranks), indices.items.items)
+        cells = Lists(offsets_of(counts * ranks), coordinates.items)
         parts = Group((np.stack([counts, ranks], axis=1), cells)), values, dense_shapes
         return _checked(field, Group(parts))
 
@@ -220,8 +238,9 @@ def _ragged(field: Field) -> StandIn:
     return StandIn(node, partial(_nest_ragged, field), partial(_split_ragged, field))
 
 
-def _nest_ragged(field: Field, column: Group) -> Column:
-    values, *levels = column.children
+def _nest_ragged(field: Field, column: Column) -> Column:
+    values, *others = children_of(column)
+    levels = list(map(runs_of, others))
     nested = as_lists(field.parts[0], values).items
     for splits in reversed(levels):
         # The step from one record's last split to the next one's first is not a row.
@@ -231,10 +250,11 @@ def _nest_ragged(field: Field, column: Group) -> Column:
     return Lists(levels[0].offsets - even_offsets(len(column), 1), nested)
 
 
-def _split_ragged(field: Field, nested: Lists) -> Column:
+def _split_ragged(field: Field, column: Column) -> Column:
+    nested = lists_of(column)
     bounds, levels = nested.offsets, []
     for _ in range(field.ragged_rank):
-        nested = nested.items
+        nested = lists_of(nested.items)
         counts = np.diff(bounds) + 1
         splits = nested.offsets[expand_ranges(bounds[:-1], counts)]
         bounds = nested.offsets[bounds]
@@ -246,9 +266,9 @@ def _split_ragged(field: Field, nested: Lists) -> Column:
     )
 
 
-def _checked(field: Field, parts: Group) -> Column:
+def _checked(field: Field, parts: Column) -> Column:
     check_column(with_nullable(field, False), parts)
     num_rows = field.shape[0] if field.ragged_rank and field.shape else None
-    if num_rows is not None and (np.diff(parts.children[1].offsets) != num_rows + 1).any():
+    if num_rows is not None and (lengths_of(field, parts) != num_rows).any():
         raise _disagrees()
     return parts

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from snapshot._arrow.lists import as_lists, row_of
 from snapshot._arrow.standins import has_nat, lift, stand_in
-from snapshot._model.columns import Column, Group, Lists, blank
+from snapshot._model.columns import Column, Group, Lists, array_of, blank, children_of, lists_of
 from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, with_nullable
 from snapshot._model.types.join import list_of
 from snapshot._model.types.mismatch import Mismatch
@@ -83,14 +83,15 @@ def _parse(tag: Any) -> Node:
     return NO_HINT
 
 
-def restore(hint: Node, node: Node, column: Any) -> tuple[Node, Column]:
+def restore(hint: Node, node: Node, column: Column) -> tuple[Node, Column]:
     """A column read from Arrow as the hint describes it, wherever the two agree."""
     if isinstance(hint, Unknown):
         return node, column
     nulls_are_nat = has_nat(hint) and not hint.nullable
     if node.nullable and not nulls_are_nat:
-        node, values = restore(hint, with_nullable(node, False), column.items)
-        return with_nullable(node, True), Lists(column.offsets, values)
+        lists = lists_of(column)
+        node, values = restore(hint, with_nullable(node, False), lists.items)
+        return with_nullable(node, True), Lists(lists.offsets, values)
     if isinstance(hint, Struct):
         return _restore_struct(hint, node, column)
     if isinstance(hint, ListOf):
@@ -106,13 +107,13 @@ def restore(hint: Node, node: Node, column: Any) -> tuple[Node, Column]:
         return node, column
 
 
-def _restore_struct(hint: Struct, node: Node, column: Any) -> tuple[Node, Column]:
+def _restore_struct(hint: Struct, node: Node, column: Column) -> tuple[Node, Column]:
     if not hint.children:
-        agrees = node == PRESENCE and column.all()
+        agrees = node == PRESENCE and array_of(column).all()
         return (hint, blank(len(column))) if agrees else (node, column)
     if not isinstance(node, Struct) or len(node.children) != len(hint.children):
         return node, column
-    members = map(restore, hint.children, node.children, column.children)
+    members = map(restore, hint.children, node.children, children_of(column))
     children, columns = zip(*members, strict=True)
     is_tuple = hint.names is None and node.names == member_names(hint)
     return Struct(None if is_tuple else node.names, children), Group(columns)

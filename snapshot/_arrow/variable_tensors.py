@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from snapshot._model.columns import Column, Group, expand_ranges, take
+from snapshot._model.columns import Column, array_of, expand_ranges, items_of, take
 from snapshot._model.columns.layout import Tensors, pack_tensors, unpack_tensors
 from snapshot._model.types import Field
 
@@ -24,8 +24,7 @@ def permutation_of(arrow_type: pa.BaseExtensionType) -> list[int] | None:
 def transposed(field: Field, column: Column, permutation: list[int]) -> Column:
     """Each tensor of the column, as `np.transpose` would give it."""
     tensors = unpack_tensors(field, column)
-    stored = tensors.shapes
-    assert isinstance(stored, np.ndarray)
+    stored = array_of(tensors.shapes)
     strides = np.ones_like(stored)
     strides[:, :-1] = stored[:, :0:-1].cumprod(axis=1)[:, ::-1]
     # Axis by axis, each position gives way to those along that axis, until all are of single items.
@@ -35,6 +34,5 @@ def transposed(field: Field, column: Column, permutation: list[int]) -> Column:
         sizes = stored[rows, axis]
         rows, steps = rows.repeat(sizes), expand_ranges(np.zeros_like(sizes), sizes)
         positions = positions.repeat(sizes) + steps * strides[rows, axis]
-    items = take(tensors.items, positions)
-    assert not isinstance(items, Group)
+    items = items_of(take(tensors.items, positions))
     return pack_tensors(field, Tensors(stored[:, permutation], tensors.offsets, items))

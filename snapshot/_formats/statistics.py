@@ -96,7 +96,7 @@ def concat_statistics(parts: Sequence[Statistics]) -> Statistics:
     def join(path: Path, like: FieldStatistics) -> FieldStatistics:
         found = (part.fields.get(path) or like.unknown(part.num_zones) for part in parts)
         members = zip(*(vars(field).values() for field in found), strict=True)
-        return FieldStatistics(*map(columns.concat, members))
+        return FieldStatistics(*map(np.concatenate, members))
 
     known = {path: field for part in parts for path, field in part.fields.items()}
     starts = columns.offsets_of(np.concatenate([np.diff(part.starts) for part in parts]))

@@ -3,12 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from snapshot._formats.source import Source
-from snapshot._model.columns import Column, Group, Lists, cut, offsets_of, rows, size_bytes
+from snapshot._model.columns import (
+    Column,
+    Group,
+    Lists,
+    Runs,
+    children_of,
+    cut,
+    lists_of,
+    offsets_of,
+    rows,
+    runs_of,
+    size_bytes,
+)
+from snapshot._model.columns.layout import without_nulls
 from snapshot._model.columns.memory import allocate
 from snapshot._model.columns.selection import (
     Selection,
@@ -84,33 +96,30 @@ class DecodedImages(View):
         before, after = project(self.source.root, selection), project(self.root, selection)
         return self._decode_within(before, after, column, np.asarray(records))
 
-    def _decode_within(self, before: Node, after: Node, column: Any, records: Array) -> Column:
+    def _decode_within(self, before: Node, after: Node, column: Column, records: Array) -> Column:
         """The images are where the two types differ."""
         if before == after:
-            unchanged: Column = column
-            return unchanged
-        values = column
+            return column
+        values = without_nulls(before, column)
         if before.nullable:
-            values, records = column.items, records[np.diff(column.offsets) > 0]
+            records = records[np.diff(lists_of(column).offsets) > 0]
         if isinstance(before, Struct) and isinstance(after, Struct):
-            members = zip(before.children, after.children, values.children, strict=True)
+            members = zip(before.children, after.children, children_of(values), strict=True)
             values = Group(tuple(self._decode_within(*member, records) for member in members))
         else:
             values = self._decode_files(self._files(before, values, records), records)
-        decoded: Column = Lists(column.offsets, values) if before.nullable else values
-        return decoded
+        return Lists(lists_of(column).offsets, values) if before.nullable else values
 
-    def _files(self, node: Node, values: Any, records: Array) -> Lists:
+    def _files(self, node: Node, values: Column, records: Array) -> Runs:
         if isinstance(node, Struct):
-            values = values.children[list(node.members).index("bytes")]
+            values = children_of(values)[list(node.members).index("bytes")]
             if node.members["bytes"].nullable:
-                if len(missing := records[np.diff(values.offsets) == 0]):
+                if len(missing := records[np.diff(lists_of(values).offsets) == 0]):
                     raise self._failure(missing[0], "its 'bytes' are null, and no path is opened")
-                values = values.items
-        files: Lists = values
-        return files
+                values = lists_of(values).items
+        return runs_of(values)
 
-    def _decode_files(self, files: Lists, records: Array) -> Column:
+    def _decode_files(self, files: Runs, records: Array) -> Column:
         def decode(row: int) -> Array:
             try:
                 return decode_image(files.items[bounds[row] : bounds[row + 1]], self._size)

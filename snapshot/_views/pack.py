@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from snapshot._formats.source import Source
-from snapshot._model.columns import Column, Group, Lists, offsets_of
+from snapshot._model.columns import Column, Group, Lists, Runs, array_of, children_of, offsets_of
 from snapshot._model.columns.collect import collect
-from snapshot._model.columns.layout import fixed_bytes, unpack_tensors
+from snapshot._model.columns.layout import fixed_bytes, unpack_tensors, without_nulls
 from snapshot._model.columns.lengths import lengths_of
 from snapshot._model.columns.selection import Selection, map_field, node_at, project, select
 from snapshot._model.python.encode import Context, encoder_for
@@ -129,9 +129,8 @@ class Packed(View):
             starts[number], total = total, total + len(parts[-1])
         return parts[0] if len(parts) == 1 else np.concatenate(parts), starts
 
-    def _read_documents(self, documents: Array) -> Lists:
+    def _read_documents(self, documents: Array) -> Runs:
         selection, first, last = select([self._path]), int(documents[0]), int(documents[-1])
-        column: Any
         if last - first < len(documents):
             column = self.source.read(first, last + 1, selection)
         else:
@@ -144,9 +143,9 @@ class Packed(View):
             mismatch.path = self._path
             raise mismatch.to_error(int(changed[0]))
         while isinstance(node, Struct):
-            node, column = node.children[0], (column.items if node.nullable else column).children[0]
-        items = unpack_tensors(self._field, column.items if node.nullable else column).items
-        return Lists(offsets_of(lengths), items)
+            node, column = node.children[0], children_of(without_nulls(node, column))[0]
+        items = unpack_tensors(self._field, without_nulls(node, column)).items
+        return Lists(offsets_of(lengths), array_of(items))
 
 
 def _field_to_pack(root: Node, path: Path) -> Field:

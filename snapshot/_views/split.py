@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 import xxhash
 
 from snapshot._formats.source import Source
-from snapshot._model.columns import Lists
+from snapshot._model.columns import Column, Lists, items_of
 from snapshot._model.columns.selection import map_field, node_at, project, select
 from snapshot._model.types import Field, Node, Unknown, describe
 from snapshot._model.types.dtypes import Array, as_bytes
@@ -68,17 +67,18 @@ def _check_hashable(node: Node, path: Path) -> None:
         )
 
 
-def _hash_values(node: Field, column: Any) -> Array:
+def _hash_values(node: Node, column: Column) -> Array:
     """Equal numbers hash alike in any width of their dtype, and text hashes as its bytes do."""
-    if isinstance(column, Lists):
-        data = as_bytes(column.items).data
-        strings = (data[start:stop] for start, stop in pairwise(column.offsets.tolist()))
-        return np.fromiter(map(xxhash.xxh3_64_intdigest, strings), np.uint64, len(column))
-    if len(column) and node.item.kind == "float":
+    values = items_of(column)
+    if isinstance(values, Lists):
+        data = as_bytes(values.items).data
+        strings = (data[start:stop] for start, stop in pairwise(values.offsets.tolist()))
+        return np.fromiter(map(xxhash.xxh3_64_intdigest, strings), np.uint64, len(values))
+    if isinstance(node, Field) and node.item.kind == "float":
         with np.errstate(invalid="ignore"):
-            numbers = column.astype(np.float64) + 0.0  # which turns -0.0 into 0.0
+            numbers = values.astype(np.float64) + 0.0  # which turns -0.0 into 0.0
         bits = np.where(np.isnan(numbers), np.nan, numbers).view(np.uint64)
     else:
-        bits = column.reshape(-1).astype(np.int64).view(np.uint64)
+        bits = values.reshape(-1).astype(np.int64).view(np.uint64)
     hashes: Array = mix_bits(~bits)  # inverted, since 0 would hash as a null does
     return hashes

@@ -6,7 +6,7 @@ from typing import Any
 
 from snapshot._arrow.tags import VALUE_COLUMN
 from snapshot._convert.flows import Flow
-from snapshot._model.columns import Column, Lists, cut, even_offsets
+from snapshot._model.columns import Column, Lists, children_of, cut, even_offsets, lists_of
 from snapshot._model.columns.conform import conform
 from snapshot._model.types import Field, ListOf, Node, Struct, describe, with_nullable
 from snapshot._model.types.mismatch import Mismatch, Path, describe_path
@@ -94,13 +94,14 @@ def _as_tensor(node: Node) -> Field | None:
     return None if isinstance(node, Struct) else Field("int64")
 
 
-def _leaf_columns(node: Node, column: Any) -> Iterator[Lists]:
+def _leaf_columns(node: Node, column: Column) -> Iterator[Lists]:
     """Each as a nullable column, which is also null wherever a dict above it is."""
     if node.nullable:
-        for inner in _leaf_columns(with_nullable(node, False), column.items):
-            yield Lists(inner.offsets[column.offsets], inner.items)
+        lists = lists_of(column)
+        for inner in _leaf_columns(with_nullable(node, False), lists.items):
+            yield Lists(inner.offsets[lists.offsets], inner.items)
     elif isinstance(node, Struct):
-        for child, member in zip(node.children, column.children, strict=True):
+        for child, member in zip(node.children, children_of(column), strict=True):
             yield from _leaf_columns(child, member)
     else:
         yield _never_null(column)

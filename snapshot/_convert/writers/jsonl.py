@@ -12,7 +12,7 @@ from snapshot._convert.tables import Table
 from snapshot._convert.writers.base import FileWriter, Settings, TargetFormat
 from snapshot._convert.writers.text_files import COMPRESSIONS, SUFFIXES, compressing
 from snapshot._display.json_spelling import field_to_json, tensor_to_json
-from snapshot._model.columns import cut
+from snapshot._model.columns import Column, array_of, children_of, cut, lists_of
 from snapshot._model.python.decode import is_stacked, to_values
 from snapshot._model.types import Field, ListOf, Node, Struct, with_nullable
 
@@ -42,16 +42,18 @@ def _write(flow: Flow, compression: str, sink: Any) -> int:
     return count
 
 
-def _values(node: Node, column: Any) -> Sequence[Any]:
+def _values(node: Node, column: Column) -> Sequence[Any]:
     """One value for each row, made only of what JSON has."""
     if node.nullable:
-        present = _values(with_nullable(node, False), column.items)
-        return [present[a] if b > a else None for a, b in pairwise(column.offsets.tolist())]
+        lists = lists_of(column)
+        present = _values(with_nullable(node, False), lists.items)
+        return [present[a] if b > a else None for a, b in pairwise(lists.offsets.tolist())]
     if isinstance(node, ListOf):
-        items = _values(node.item, column.items)
-        return [items[a:b] for a, b in pairwise(column.offsets.tolist())]
+        lists = lists_of(column)
+        items = _values(node.item, lists.items)
+        return [items[a:b] for a, b in pairwise(lists.offsets.tolist())]
     if isinstance(node, Struct) and node.children:
-        rows = zip(*map(_values, node.children, column.children), strict=True)
+        rows = zip(*map(_values, node.children, children_of(column)), strict=True)
         # A tuple becomes an object too, since an array of mixed types would not read back.
         return [dict(zip(node.members, row, strict=True)) for row in rows]
     if isinstance(node, Struct):
@@ -59,5 +61,5 @@ def _values(node: Node, column: Any) -> Sequence[Any]:
     if not isinstance(node, Field):
         return to_values(node, column)
     if is_stacked(node):
-        return list(tensor_to_json(column, node.item))
+        return list(tensor_to_json(array_of(column), node.item))
     return [field_to_json(node, value) for value in to_values(node, column)]

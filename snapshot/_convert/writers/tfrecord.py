@@ -12,7 +12,7 @@ from snapshot._convert.tables import Table
 from snapshot._convert.writers.base import FileWriter, Settings, TargetFormat, cut_into_files
 from snapshot._convert.writers.flat import Flattener, Leaf, refusal
 from snapshot._formats.tensorflow import encode_examples
-from snapshot._model.columns import cut
+from snapshot._model.columns import cut, runs_of
 from snapshot._model.types import Field, describe
 from snapshot._model.types.dtypes import Array
 
@@ -63,7 +63,7 @@ def _records(flattener: Flattener, max_bytes: int) -> Iterator[_Records]:
         pairs = zip(flattener.leaves, columns, strict=True)
         records = encode_examples({leaf.name: (leaf.field, column) for leaf, column in pairs})
         for piece in cut(records, max_bytes, len(records)):
-            yield _Records(len(piece), piece.items)  # type: ignore[union-attr]
+            yield _Records(len(piece), runs_of(piece).items)
 
 
 def _write(compression: str, pieces: Iterator[_Records], sink: Any) -> int:

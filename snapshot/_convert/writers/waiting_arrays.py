@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from snapshot._convert.writers.flat import Leaf
-from snapshot._model.columns import Column, Lists, map_arrays, rows
+from snapshot._model.columns import Column, Lists, Runs, arrays, items_of, rows
 from snapshot._model.columns.layout import fit_shapes, unpack_tensors
 from snapshot._model.columns.strings import decode_strings
 from snapshot._model.types import Field
@@ -58,7 +58,7 @@ class WaitingArray:
         self.shape = tuple(size or 0 for size in leaf.field.shape or ())
         self._leaf, self._spool = leaf, spool
         self._width = 1  # of the longest string
-        self._pieces: list[tuple[int, Any]] = []
+        self._pieces: list[tuple[int, list[_Place]]] = []
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -82,22 +82,23 @@ class WaitingArray:
         except Mismatch as mismatch:
             mismatch.path = self._leaf.path
             raise
-        self._pieces.append((len(column), map_arrays(self._spool.put, tensors.items)))
+        self._pieces.append((len(column), [*map(self._spool.put, arrays(tensors.items))]))
         self.count += len(column)
 
     def blocks(self, max_rows: int) -> Iterator[Array]:
         """The array, from its start. Fields that were added together are cut alike."""
         size = math.prod(self.shape)
         for count, places in self._pieces:
-            items = map_arrays(self._spool.get, places)
+            parts = [*map(self._spool.get, places)]
+            items = Lists(*parts) if self._leaf.field.item.is_string else parts[0]
             for start in range(0, count, max_rows):
                 length = min(max_rows, count - start)
-                block = rows(items, start * size, (start + length) * size)
+                block = items_of(rows(items, start * size, (start + length) * size))
                 if isinstance(block, Lists):
                     block = np.array(decode_strings(block, self._leaf.field.item), self.dtype)
                 yield block.reshape(length, *self.shape)
 
-    def _measure(self, strings: Lists) -> None:
+    def _measure(self, strings: Runs) -> None:
         lengths = np.diff(strings.offsets)
         filled = np.flatnonzero(lengths)
         if not (last_bytes := strings.items[strings.offsets[filled + 1] - 1]).all():

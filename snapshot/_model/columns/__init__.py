@@ -4,14 +4,15 @@
 - `Lists`, where each value is a run of another column's rows;
 - `Group`, where each value is one row from each of several columns.
 
-`layout` says which of them a type uses. Nothing here knows about types.
+`layout` says which of them a type uses. Nothing here knows about types. Code that knows a column's
+type, and so its shape, says which with `array_of`, `lists_of`, `runs_of` or `children_of`.
 """
 
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -22,13 +23,20 @@ from snapshot._model.types.dtypes import Array, as_bytes
 _MIN_COPIED_RANGE_ITEMS = 64
 _MIN_ARROW_TAKE_ROWS = 1024
 
+if TYPE_CHECKING:  # `typing` takes a default only from Python 3.13
+    import typing_extensions
+
+    _Item_co = typing_extensions.TypeVar("_Item_co", covariant=True, default="Column")
+else:
+    _Item_co = TypeVar("_Item_co", covariant=True)
+
 
 @dataclass(frozen=True, slots=True)
-class Lists:
+class Lists(Generic[_Item_co]):
     """Value `i` is `items[offsets[i]:offsets[i + 1]]`. Offsets are int64, 0 to `len(items)`."""
 
-    offsets: Any
-    items: Any
+    offsets: Array
+    items: _Item_co
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -38,13 +46,42 @@ class Lists:
 class Group:
     """One or more columns of one length."""
 
-    children: tuple[Any, ...]
+    children: tuple["Column", ...]
 
     def __len__(self) -> int:
         return len(self.children[0])
 
 
-Column: TypeAlias = Array | Lists | Group
+Column: TypeAlias = Array | Lists["Column"] | Group
+Runs: TypeAlias = Lists[Array]  # strings of bytes, or vectors of numbers
+Items: TypeAlias = Array | Runs  # numbers or strings, one to a row
+
+
+def array_of(column: Column) -> Array:
+    assert isinstance(column, np.ndarray)
+    return column
+
+
+def lists_of(column: Column) -> Lists:
+    assert isinstance(column, Lists)
+    return column
+
+
+def runs_of(column: Column) -> Runs:
+    assert isinstance(column, Lists) and isinstance(column.items, np.ndarray)
+    return cast(Runs, column)
+
+
+def items_of(column: Column) -> Items:
+    return column if isinstance(column, np.ndarray) else runs_of(column)
+
+
+def children_of(column: Column) -> tuple[Column, ...]:
+    """Undo `group`."""
+    if isinstance(column, Group):
+        return column.children
+    assert not array_of(column).size
+    return ()
 
 
 def blank(length: int) -> Array:
@@ -56,7 +93,7 @@ def group(children: Sequence[Column], length: int) -> Column:
     return Group(tuple(children)) if children else blank(length)
 
 
-def offsets_of(lengths: Any) -> Array:
+def offsets_of(lengths: Array | Sequence[int]) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
@@ -66,7 +103,7 @@ def even_offsets(count: int, length: int) -> Array:
     return np.arange(count + 1, dtype=np.int64) * length
 
 
-def arrays(column: Column) -> Iterator[Any]:
+def arrays(column: Column) -> Iterator[Array]:
     """The column's arrays, depth first, with offsets before their items."""
     if isinstance(column, Lists):
         yield column.offsets
@@ -78,7 +115,7 @@ def arrays(column: Column) -> Iterator[Any]:
         yield column
 
 
-def map_arrays(function: Callable[[Any], Any], column: Column) -> Any:
+def map_arrays(function: Callable[[Array], Array], column: Column) -> Column:
     """A column of the same shape, with each array replaced, in the order of `arrays`."""
     if isinstance(column, Lists):
         return Lists(function(column.offsets), map_arrays(function, column.items))
@@ -91,7 +128,7 @@ def size_bytes(column: Column) -> int:
     return sum(array.nbytes for array in arrays(column))
 
 
-def rows(column: Column, start: int, stop: int) -> Any:
+def rows(column: Column, start: int, stop: int) -> Column:
     """Rows `start` to `stop`, sharing memory with the column."""
     if isinstance(column, Lists):
         offsets = column.offsets[start : stop + 1]
@@ -108,18 +145,20 @@ def take(column: Column, indices: Array) -> Column:
         starts = column.offsets[indices]
         lengths = column.offsets[indices + 1] - starts
         if isinstance(column.items, np.ndarray) and len(indices) >= _MIN_ARROW_TAKE_ROWS:
-            return Lists(offsets_of(lengths), _take_runs(column, indices, int(lengths.sum())))
+            return Lists(
+                offsets_of(lengths), _take_runs(runs_of(column), indices, int(lengths.sum()))
+            )
         return Lists(offsets_of(lengths), take_ranges(column.items, starts, lengths))
     if isinstance(column, Group):
         return Group(tuple(take(child, indices) for child in column.children))
     return column.take(indices, axis=0)
 
 
-def _take_runs(lists: Lists, indices: Array, num_items: int) -> Array:
+def _take_runs(lists: Runs, indices: Array, num_items: int) -> Array:
     """The items of those rows. Arrow copies each run whole, which numpy has no way to do."""
     import pyarrow as pa
 
-    items: Array = lists.items
+    items = lists.items
     buffers = [None, pa.py_buffer(lists.offsets * items[:1].nbytes), pa.py_buffer(as_bytes(items))]
     runs = pa.Array.from_buffers(pa.large_binary(), len(lists), buffers)
     rows = pa.py_buffer(np.ascontiguousarray(indices, np.int64))
@@ -128,7 +167,7 @@ def _take_runs(lists: Lists, indices: Array, num_items: int) -> Array:
     return taken.view(items.dtype).reshape(num_items, *items.shape[1:])
 
 
-def take_ranges(column: Column, starts: Array, lengths: Array) -> Any:
+def take_ranges(column: Column, starts: Array, lengths: Array) -> Column:
     """A copy of those runs of rows, end to end."""
     if isinstance(column, np.ndarray) and lengths.sum() > _MIN_COPIED_RANGE_ITEMS * len(starts):
         bounds = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
@@ -144,26 +183,27 @@ def expand_ranges(starts: Array, lengths: Array) -> Array:
     return indices
 
 
-def concat(columns: Sequence[Any]) -> Any:
+def concat(columns: Sequence[Column]) -> Column:
     """One or more columns of one type, end to end."""
     first = columns[0]
     if len(columns) == 1:
         return first
     if isinstance(first, Lists):
-        lengths = np.concatenate([column.offsets[1:] - column.offsets[:-1] for column in columns])
-        return Lists(offsets_of(lengths), concat([column.items for column in columns]))
+        lists = cast("Sequence[Lists]", columns)
+        lengths = np.concatenate([piece.offsets[1:] - piece.offsets[:-1] for piece in lists])
+        return Lists(offsets_of(lengths), concat([piece.items for piece in lists]))
     if isinstance(first, Group):
-        return Group(tuple(map(concat, zip(*(c.children for c in columns), strict=True))))
-    return np.concatenate(columns)
+        return Group(tuple(map(concat, zip(*map(children_of, columns), strict=True))))
+    return np.concatenate(cast("Sequence[Array]", columns))
 
 
-def interleave(pieces: Sequence[Any], order: Array) -> Column:
+def interleave(pieces: Sequence[Column], order: Array) -> Column:
     """`take(concat(pieces), order)` for distinct indices, copying fixed-size rows only once."""
     first, edges = pieces[0], offsets_of([len(piece) for piece in pieces])
     if isinstance(first, Lists) or len(order) < edges[-1]:
         return take(concat(pieces), order)
     if isinstance(first, Group):
-        children = zip(*(piece.children for piece in pieces), strict=True)
+        children = zip(*map(children_of, pieces), strict=True)
         return Group(tuple(interleave(child, order) for child in children))
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
@@ -172,7 +212,7 @@ def interleave(pieces: Sequence[Any], order: Array) -> Column:
     if result.size:
         row = np.dtype(f"V{result[:1].nbytes}")  # as one item, a row moves in one copy
         result_rows = as_bytes(result).view(row)
-        for piece, start in zip(pieces, edges.tolist(), strict=False):
+        for piece, start in zip(map(array_of, pieces), edges.tolist(), strict=False):
             result_rows[places[start : start + len(piece)]] = as_bytes(piece).view(row)
     return result
 

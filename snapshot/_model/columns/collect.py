@@ -1,25 +1,34 @@
 """Joining pieces of a column as they arrive, so that the whole is never held twice."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from snapshot._model.columns import Column, Group, Lists, concat, size_bytes
+from snapshot._model.columns import (
+    Column,
+    Group,
+    Lists,
+    array_of,
+    children_of,
+    concat,
+    lists_of,
+    size_bytes,
+)
 from snapshot._model.types.dtypes import Array, as_bytes
 
 
 def collect(pieces: Iterable[Column], length: int) -> Column:
     """The pieces end to end. There is at least one, and together they have `length` rows."""
-    whole: Any = None
+    whole: _Collector | None = None
     for piece in pieces:
         if whole is None:
             if len(piece) == length:
                 return piece
             whole = _collector(piece, length)
         whole.add(piece)
-    column: Column = whole.finish()
-    return column
+    assert whole is not None
+    return whole.finish()
 
 
 def coalesce(pieces: Iterable[Column], min_bytes: int) -> Iterator[Column]:
@@ -36,7 +45,7 @@ def coalesce(pieces: Iterable[Column], min_bytes: int) -> Iterator[Column]:
         yield concat(held)
 
 
-def _collector(like: Column, length: int | None) -> Any:
+def _collector(like: Column, length: int | None) -> "_Collector":
     if isinstance(like, Lists):
         return _ListsCollector(like)
     if isinstance(like, Group):
@@ -49,8 +58,8 @@ class _SizedArray:
         self._array = np.empty((length, *like.shape[1:]), like.dtype)
         self._length = 0
 
-    def add(self, piece: Array) -> None:
-        self._array[self._length : self._length + len(piece)] = piece
+    def add(self, piece: Column) -> None:
+        self._array[self._length : self._length + len(piece)] = array_of(piece)
         self._length += len(piece)
 
     def finish(self) -> Array:
@@ -63,8 +72,8 @@ class _GrowingArray:
         self._bytes = bytearray()
         self._length = 0
 
-    def add(self, piece: Array) -> None:
-        self._bytes += as_bytes(piece).data
+    def add(self, piece: Column) -> None:
+        self._bytes += as_bytes(array_of(piece)).data
         self._length += len(piece)
 
     def finish(self) -> Array:
@@ -79,7 +88,8 @@ class _ListsCollector:
         self._items = _collector(like.items, None)
         self._num_items = 0
 
-    def add(self, piece: Lists) -> None:
+    def add(self, piece: Column) -> None:
+        piece = lists_of(piece)
         self._offsets.add(piece.offsets[1:] + self._num_items)
         self._items.add(piece.items)
         self._num_items += len(piece.items)
@@ -92,9 +102,12 @@ class _GroupCollector:
     def __init__(self, like: Group, length: int | None) -> None:
         self._children = [_collector(child, length) for child in like.children]
 
-    def add(self, piece: Group) -> None:
-        for collector, child in zip(self._children, piece.children, strict=True):
+    def add(self, piece: Column) -> None:
+        for collector, child in zip(self._children, children_of(piece), strict=True):
             collector.add(child)
 
     def finish(self) -> Group:
         return Group(tuple(collector.finish() for collector in self._children))
+
+
+_Collector: TypeAlias = _SizedArray | _GrowingArray | _ListsCollector | _GroupCollector

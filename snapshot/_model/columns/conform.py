@@ -3,11 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from snapshot._model.columns import Column, Group, Lists, even_offsets, group, layout, offsets_of
+from snapshot._model.columns import (
+    Column,
+    Group,
+    Items,
+    Lists,
+    children_of,
+    even_offsets,
+    group,
+    layout,
+    lists_of,
+    offsets_of,
+    runs_of,
+)
 from snapshot._model.columns.layout import Tensors, pack_tensors, unpack_tensors
 from snapshot._model.columns.numbers import convert
 from snapshot._model.columns.strings import convert_strings
@@ -17,14 +28,14 @@ from snapshot._model.types.join import check_keys, differs, item_of
 from snapshot._model.types.mismatch import Mismatch, within
 
 
-def conform(column: Any, source: Node, target: Node, *, rounding: bool = False) -> Column:
+def conform(column: Column, source: Node, target: Node, *, rounding: bool = False) -> Column:
     """A column of type `source` as one of type `target`, sharing memory where it can.
 
     Always works if `target` is a join of `source`. Otherwise raises `Mismatch` at the first value
     that does not fit; `rounding` lets numbers lose precision.
     """
     if source is target or source == target:
-        return column  # type: ignore[no-any-return]
+        return column
     if not len(column):
         return layout.empty(target)
     if source.nullable or target.nullable:
@@ -34,11 +45,11 @@ def conform(column: Any, source: Node, target: Node, *, rounding: bool = False) 
     if isinstance(source, Field) and isinstance(target, Field):
         return _conform_field(column, source, target, rounding)
     if isinstance(target, ListOf) and (item := item_of(source)) is not None:
-        lists = _as_rows(column, source) if isinstance(source, Field) else column
+        lists = _as_rows(column, source) if isinstance(source, Field) else lists_of(column)
         with _counting_rows(lists.offsets):
             return Lists(lists.offsets, conform(lists.items, item, target.item, rounding=rounding))
     if isinstance(source, ListOf) and isinstance(target, Field) and target.is_dense:
-        return _stack_lists(column, source, target, rounding)
+        return _stack_lists(lists_of(column), source, target, rounding)
     raise differs(target, source)
 
 
@@ -52,8 +63,8 @@ def _counting_rows(offsets: Array) -> Iterator[None]:
         raise
 
 
-def _conform_nullable(column: Any, source: Node, target: Node, rounding: bool) -> Column:
-    lists = column if source.nullable else Lists(even_offsets(len(column), 1), column)
+def _conform_nullable(column: Column, source: Node, target: Node, rounding: bool) -> Column:
+    lists = lists_of(column) if source.nullable else Lists(even_offsets(len(column), 1), column)
     if not target.nullable and len(lists.items) < len(lists):
         raise Mismatch("it is None, but not nullable", int(np.diff(lists.offsets).argmin()))
     with _counting_rows(lists.offsets):
@@ -62,11 +73,11 @@ def _conform_nullable(column: Any, source: Node, target: Node, rounding: bool) -
     return Lists(lists.offsets, values) if target.nullable else values
 
 
-def _conform_struct(column: Any, source: Struct, target: Struct, rounding: bool) -> Column:
+def _conform_struct(column: Column, source: Struct, target: Struct, rounding: bool) -> Column:
     if (source.names is None) != (target.names is None):
         raise differs(target, source)
     check_keys(target.members, source.members)
-    found = dict(zip(source.members, column.children if source.children else (), strict=True))
+    found = dict(zip(source.members, children_of(column), strict=True))
     children = []
     for key, member in target.members.items():
         with within(key):
@@ -74,16 +85,16 @@ def _conform_struct(column: Any, source: Struct, target: Struct, rounding: bool)
     return group(children, len(column))
 
 
-def _conform_field(column: Any, source: Field, target: Field, rounding: bool) -> Column:
+def _conform_field(column: Column, source: Field, target: Field, rounding: bool) -> Column:
     if (source.ragged_rank, source.sparse) != (target.ragged_rank, target.sparse):
         raise differs(target, source)
     if not source.is_dense:
         _check_outer_shape(column, target)
-        parts = zip(column.children, source.parts, target.parts, strict=True)
+        parts = zip(children_of(column), source.parts, target.parts, strict=True)
         return Group(tuple(conform(*part, rounding=rounding) for part in parts))
     tensors = unpack_tensors(source, column)
     with _counting_rows(tensors.offsets):
-        items: Array | Lists
+        items: Items
         if isinstance(tensors.items, Lists):
             items = convert_strings(tensors.items, source.item, target.item)
         else:
@@ -91,12 +102,12 @@ def _conform_field(column: Any, source: Field, target: Field, rounding: bool) ->
     return pack_tensors(target, replace(tensors, items=items))
 
 
-def _check_outer_shape(column: Group, field: Field) -> None:
+def _check_outer_shape(column: Column, field: Field) -> None:
     """Check the sizes of a ragged or sparse field that its parts' types do not carry."""
     if field.sparse:
-        layout.fit_shapes(field, column.children[2])
+        layout.fit_shapes(field, runs_of(children_of(column)[2]))
     elif field.shape is not None and field.shape[0] is not None:
-        counts = np.diff(column.children[1].offsets) - 1
+        counts = np.diff(lists_of(children_of(column)[1]).offsets) - 1
         if (wrong := counts != field.shape[0]).any():
             row = int(wrong.argmax())
             raise Mismatch(f"expected {field.shape[0]} rows, got {counts[row]}", row)

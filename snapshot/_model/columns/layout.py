@@ -14,11 +14,24 @@ The items of a tensor are a 1-D array or, for strings, `Lists` of uint8.
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
 import numpy as np
 
-from snapshot._model.columns import Column, Group, Lists, blank, even_offsets, group, offsets_of
+from snapshot._model.columns import (
+    Column,
+    Group,
+    Items,
+    Lists,
+    array_of,
+    blank,
+    children_of,
+    even_offsets,
+    group,
+    items_of,
+    lists_of,
+    offsets_of,
+    runs_of,
+)
 from snapshot._model.types import Field, ListOf, Node, Struct, describe, with_nullable
 from snapshot._model.types.dtypes import Array, DType
 from snapshot._model.types.mismatch import Mismatch
@@ -43,24 +56,27 @@ def form_of(field: Field) -> Form:
 class Tensors:
     """A column of dense tensors in the one form that suits them all."""
 
-    shapes: Array | Lists  # int64: a row per tensor, or `Lists` where the rank varies
+    shapes: Items  # int64: a row per tensor, or `Lists` where the rank varies
     offsets: Array
-    items: Array | Lists  # flat, in C order
+    items: Items  # flat, in C order
 
 
-def unpack_tensors(field: Field, column: Any) -> Tensors:
+def unpack_tensors(field: Field, column: Column) -> Tensors:
     """Take apart the column of a dense field, nulls aside."""
     form = form_of(field)
     if form is Form.SHAPED:
-        shapes, lists = column.children
-        return Tensors(shapes, lists.offsets, lists.items)
+        sizes, flat = children_of(column)
+        lists = lists_of(flat)
+        return Tensors(items_of(sizes), lists.offsets, items_of(lists.items))
     if field.fixed_shape is None:
-        return Tensors(np.diff(column.offsets)[:, None], column.offsets, column.items)
+        lists = lists_of(column)
+        return Tensors(np.diff(lists.offsets)[:, None], lists.offsets, items_of(lists.items))
     count, shape = len(column), field.fixed_shape
     shapes = np.broadcast_to(np.array(shape, np.int64), (count, len(shape)))
     if form is Form.FLAT:
-        return Tensors(shapes, column.offsets, column.items)
-    items = column.reshape(-1) if form is Form.STACKED else column
+        lists = lists_of(column)
+        return Tensors(shapes, lists.offsets, items_of(lists.items))
+    items = array_of(column).reshape(-1) if form is Form.STACKED else runs_of(column)
     return Tensors(shapes, even_offsets(count, math.prod(shape)), items)
 
 
@@ -79,7 +95,7 @@ def pack_tensors(field: Field, tensors: Tensors) -> Column:
             return Group((shapes, Lists(tensors.offsets, tensors.items)))
 
 
-def fit_shapes(field: Field, shapes: Array | Lists) -> Array | Lists:
+def fit_shapes(field: Field, shapes: Items) -> Items:
     """Check the shapes against the field's, and hold them as it does."""
     count = len(shapes)
     if isinstance(shapes, np.ndarray):
@@ -117,7 +133,12 @@ def with_nulls(valid: Array, values: Column) -> Lists:
     return Lists(offsets_of(valid), values)
 
 
-def no_items(dtype: DType) -> Array | Lists:
+def without_nulls(node: Node, column: Column) -> Column:
+    """The values of a column of that type, other than its nulls."""
+    return lists_of(column).items if node.nullable else column
+
+
+def no_items(dtype: DType) -> Items:
     items = np.empty(0, dtype.numpy)
     return Lists(np.zeros(1, np.int64), items) if dtype.is_string else items
 

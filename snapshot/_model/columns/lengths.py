@@ -1,10 +1,8 @@
 """How long each value of a column is."""
 
-from typing import Any
-
 import numpy as np
 
-from snapshot._model.columns import Lists
+from snapshot._model.columns import Column, Lists, children_of, items_of, lists_of
 from snapshot._model.columns.layout import Form, form_of
 from snapshot._model.types import Field, ListOf, Node, Struct
 from snapshot._model.types.dtypes import Array
@@ -16,29 +14,30 @@ def has_lengths(node: Node) -> bool:
     return not isinstance(node, Struct)
 
 
-def lengths_of(node: Node, column: Any) -> Array:
+def lengths_of(node: Node, column: Column) -> Array:
     """As `Source.lengths` defines them, for a column without nulls."""
     if isinstance(node, ListOf):
         return _counts(column)
     if not isinstance(node, Field):
         return np.zeros(len(column), np.int64)
     if node.sparse:
-        return _first_sizes(column.children[2])
+        return _first_sizes(children_of(column)[2])
     if node.ragged_rank:
-        return _counts(column.children[1]) - 1
+        return _counts(children_of(column)[1]) - 1
     if node.fixed_shape:
         return np.full(len(column), node.fixed_shape[0], np.int64)
     if form_of(node) is Form.SHAPED:
-        return _first_sizes(column.children[0])
+        return _first_sizes(children_of(column)[0])
     return _counts(column)
 
 
-def _counts(lists: Lists) -> Array:
-    counts: Array = np.diff(lists.offsets)
+def _counts(column: Column) -> Array:
+    counts: Array = np.diff(lists_of(column).offsets)
     return counts
 
 
-def _first_sizes(shapes: Array | Lists) -> Array:
+def _first_sizes(column: Column) -> Array:
+    shapes = items_of(column)
     if not isinstance(shapes, Lists):
         return shapes[:, 0].copy()
     sizes = np.zeros(len(shapes), np.int64)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from snapshot._model.columns import Group, Lists
+from snapshot._model.columns import Column, Group, Lists, children_of, lists_of
+from snapshot._model.columns.layout import without_nulls
 from snapshot._model.types import Node, Struct
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Key, Path, describe_path
@@ -106,28 +107,29 @@ def project(node: Node, selection: Selection) -> Node:
     return Struct(names, children, node.nullable)
 
 
-def project_column(node: Node, column: Any, selection: Selection) -> Any:
-    """The column of `project(node, selection)`. Its arrays are not touched, so may be lazy."""
+def project_column(node: Node, column: Column, selection: Selection) -> Column:
+    """The column of `project(node, selection)`. Its arrays are not touched."""
     if selection is None or not isinstance(node, Struct):
         return column
-    group = column.items if node.nullable else column
-    children = dict(zip(node.members, group.children, strict=True))
+    children = dict(zip(node.members, children_of(without_nulls(node, column)), strict=True))
     kept = Group(tuple(project_column(node.members[k], children[k], s) for k, s in selection))
-    return Lists(column.offsets, kept) if node.nullable else kept
+    return Lists(lists_of(column).offsets, kept) if node.nullable else kept
 
 
-def map_field(function: Callable[[Any, Any], Array], node: Node, column: Any, path: Path) -> Array:
+def map_field(
+    function: Callable[[Node, Column], Array], node: Node, column: Column, path: Path
+) -> Array:
     """A number for each row of a column that holds only the field at `path`, and 0 for a null.
 
     `function` makes them from the field's type and its values, without the nulls.
     """
-    values = column.items if node.nullable else column
+    values = without_nulls(node, column)
     if path and isinstance(node, Struct):
-        numbers = map_field(function, node.children[0], values.children[0], path[1:])
+        numbers = map_field(function, node.children[0], children_of(values)[0], path[1:])
     else:
         numbers = function(node, values)
     if len(numbers) == len(column):
         return numbers
     spread = np.zeros(len(column), numbers.dtype)
-    spread[np.diff(column.offsets) > 0] = numbers
+    spread[np.diff(lists_of(column).offsets) > 0] = numbers
     return spread

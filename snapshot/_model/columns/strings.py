@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._model.columns import Lists, offsets_of
+from snapshot._model.columns import Lists, Runs, offsets_of
 from snapshot._model.types.dtypes import DType
 from snapshot._model.types.mismatch import Mismatch
 from snapshot._text import quote
@@ -40,12 +40,12 @@ def _encode_decimal(value: decimal.Decimal, dtype: DType) -> bytes:
     return unscaled.to_bytes(dtype.width, "little", signed=True)
 
 
-def pack_strings(strings: Sequence[bytes]) -> Lists:
+def pack_strings(strings: Sequence[bytes]) -> Runs:
     lengths = np.fromiter(map(len, strings), np.int64, len(strings))
     return Lists(offsets_of(lengths), np.frombuffer(b"".join(strings), np.uint8))
 
 
-def decode_strings(strings: Lists, dtype: DType) -> list[Any]:
+def decode_strings(strings: Runs, dtype: DType) -> list[Any]:
     if len(strings) >= _MIN_BULK_STRINGS and dtype.kind != "decimal":
         import pyarrow as pa  # makes the objects three times as fast as a loop does
 
@@ -70,7 +70,7 @@ def can_convert_strings(source: DType, target: DType) -> bool:
     return kinds <= {"text", "bytes"} or kinds == {"decimal"}
 
 
-def convert_strings(strings: Lists, source: DType, target: DType) -> Lists:
+def convert_strings(strings: Runs, source: DType, target: DType) -> Runs:
     """The same strings in the target type. Text and bytes convert through UTF-8."""
     if source == target:
         return strings

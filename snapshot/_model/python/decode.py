@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._model.columns import Lists
+from snapshot._model.columns import Column, Lists, array_of, children_of, lists_of, runs_of
 from snapshot._model.columns.layout import Form, form_of, unpack_tensors
 from snapshot._model.columns.strings import decode_strings
 from snapshot._model.python.composites import Ragged, Sparse
@@ -19,52 +19,53 @@ def is_stacked(node: Node) -> bool:
     return isinstance(node, Field) and not node.nullable and form_of(node) is Form.STACKED
 
 
-def to_columns(node: Node, column: Any) -> Any:
+def to_columns(node: Node, column: Column) -> Any:
     """The structure of one record, with all the rows' values at each field."""
     if isinstance(node, Struct) and not node.nullable:
-        children = column.children if node.children else ()
-        members = map(to_columns, node.children, children)
+        members = map(to_columns, node.children, children_of(column))
         return tuple(members) if node.names is None else dict(zip(node.names, members, strict=True))
-    return read_only(column) if is_stacked(node) else to_values(node, column)
+    return read_only(array_of(column)) if is_stacked(node) else to_values(node, column)
 
 
-def to_values(node: Node, column: Any) -> list[Any]:
+def to_values(node: Node, column: Column) -> list[Any]:
     """One Python value for each row."""
     if not node.nullable:
         return _present_values(node, column)
-    values = _present_values(node, column.items)
+    lists = lists_of(column)
+    values = _present_values(node, lists.items)
     if len(values) == len(column):
         return values
-    return [values[a] if b > a else None for a, b in pairwise(column.offsets.tolist())]
+    return [values[a] if b > a else None for a, b in pairwise(lists.offsets.tolist())]
 
 
-def _present_values(node: Node, column: Any) -> list[Any]:
+def _present_values(node: Node, column: Column) -> list[Any]:
     if isinstance(node, Struct):
-        members = map(to_values, node.children, column.children if node.children else ())
+        members = map(to_values, node.children, children_of(column))
         rows = zip(*members, strict=True) if node.children else repeat((), len(column))
         if node.names is None:
             return list(rows)
         return list(map(dict, map(zip, repeat(node.names), rows)))
     if isinstance(node, ListOf):
-        return _split(to_values(node.item, column.items), column.offsets)
+        lists = lists_of(column)
+        return _split(to_values(node.item, lists.items), lists.offsets)
     if not isinstance(node, Field):
         return [None] * len(column)
     if node.is_dense:
         return _tensors(node, column)
     composite = Sparse._from_checked if node.sparse else Ragged._from_checked
-    return list(map(composite, *map(_tensors, node.parts, column.children)))
+    return list(map(composite, *map(_tensors, node.parts, children_of(column))))
 
 
 def _split(items: Sequence[Any] | Array, offsets: Array) -> list[Any]:
     return [items[start:stop] for start, stop in pairwise(offsets.tolist())]
 
 
-def _tensors(field: Field, column: Any) -> list[Any]:
+def _tensors(field: Field, column: Column) -> list[Any]:
     form = form_of(field)
     if form is Form.STACKED:
-        return list(read_only(column))
+        return list(read_only(array_of(column)))
     if form is Form.STRING:
-        return decode_strings(column, field.item)
+        return decode_strings(runs_of(column), field.item)
     tensors = unpack_tensors(field, column)
     items = tensors.items
     if isinstance(items, Lists):

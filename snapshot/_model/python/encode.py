@@ -162,7 +162,7 @@ class _Widened(Encoder):
         if not count:
             return later
         earlier = conform(self._earlier.assemble(cells[:count]), self._earlier.node, self.node)
-        return concat([earlier, later])  # type: ignore[no-any-return]
+        return concat([earlier, later])
 
 
 class _Nullable(Encoder):

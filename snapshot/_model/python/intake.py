@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from snapshot._model.columns import Column, Lists, blank, group
+from snapshot._model.columns import Column, Lists, blank, children_of, group, lists_of
 from snapshot._model.columns.layout import with_nulls
 from snapshot._model.python.arrays import is_array_like
 from snapshot._model.python.coerce import array_dtype, as_array
@@ -100,20 +100,24 @@ class Intake:
             raise
 
 
-def _add_nulls(found: Node, column: Any, bound: Node) -> Typed:
+def _add_nulls(found: Node, column: Column, bound: Node) -> Typed:
     if isinstance(found, Field | Unknown):
         return found, column
     if found.nullable:
-        node, items = _add_nulls(with_nullable(found, False), column.items, bound)
-        return with_nullable(node, True), Lists(column.offsets, items)
+        lists = lists_of(column)
+        node, items = _add_nulls(with_nullable(found, False), lists.items, bound)
+        return with_nullable(node, True), Lists(lists.offsets, items)
     if isinstance(found, ListOf) and isinstance(bound, ListOf):
-        node, items = _add_nulls(found.item, column.items, bound.item)
-        return replace(found, item=node), Lists(column.offsets, items)
+        lists = lists_of(column)
+        node, items = _add_nulls(found.item, lists.items, bound.item)
+        return replace(found, item=node), Lists(lists.offsets, items)
     if not (isinstance(found, Struct) and isinstance(bound, Struct)) or found.names is None:
         return found, column
     members = {
-        name: _add_nulls(child, column.children[position], bound.members.get(name, child))
-        for position, (name, child) in enumerate(zip(found.names, found.children, strict=True))
+        name: _add_nulls(child, values, bound.members.get(name, child))
+        for name, child, values in zip(
+            found.names, found.children, children_of(column), strict=True
+        )
     }
     for name in bound.names or ():
         if name not in members and bound.members[name].nullable:

@@ -23,7 +23,7 @@ from snapshot._formats.native.read.stored_columns import (
 from snapshot._formats.native.read.table import TensorTable
 from snapshot._formats.native.spec.encodings import LINEAR, PLAIN, signed
 from snapshot._formats.source import FlatTensor
-from snapshot._model.columns import Lists
+from snapshot._model.columns import Lists, items_of
 from snapshot._model.columns.layout import Form, form_of
 from snapshot._model.python.decode import to_values
 from snapshot._model.types import Field, Node, Struct
@@ -185,7 +185,7 @@ def flat_tensor(
         array, (start, stop) = lists.items, _checked_bounds(table, first, lists, row)
         shape = (stop - start,)
         if isinstance(column, StoredGroup):
-            sizes: Any = column.children[0].read(table, first, row, row + 1)
+            sizes = items_of(column.children[0].read(table, first, row, row + 1))
             shape = tuple((sizes.items if isinstance(sizes, Lists) else sizes[0]).tolist())
         if math.prod(shape) != stop - start or min(shape, default=0) < 0:
             raise table.damage(first + array.tensor, "a shape disagrees with its item count")

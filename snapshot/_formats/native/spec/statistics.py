@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
-from snapshot._model.columns import Column, Lists
+from snapshot._model.columns import Column, Items, Lists, Runs, children_of, items_of
+from snapshot._model.columns.layout import without_nulls
 from snapshot._model.types import Field, Node, Struct
-from snapshot._model.types.dtypes import Array, DType
+from snapshot._model.types.dtypes import DType
 from snapshot._proto import native_pb2 as pb
 
 _MAX_BOUND_BYTES = 64
@@ -37,17 +38,17 @@ def are_valid_bounds(found: pb.FieldStatistics, dtype: DType) -> bool:
     return not size or all(len(bound) == size for bound in bounds)
 
 
-def _scalars(node: Node, column: Any) -> Iterator[tuple[Field, Any]]:
+def _scalars(node: Node, column: Column) -> Iterator[tuple[Field, Items]]:
     """Each scalar field, with its values other than nulls."""
-    values = column.items if node.nullable else column
+    values = without_nulls(node, column)
     if isinstance(node, Struct) and node.children:
-        for member, child in zip(node.children, values.children, strict=True):
+        for member, child in zip(node.children, children_of(values), strict=True):
             yield from _scalars(member, child)
     elif is_scalar(node):
-        yield node, values
+        yield node, items_of(values)
 
 
-def _measure(dtype: DType, values: Array | Lists, num_records: int) -> pb.FieldStatistics:
+def _measure(dtype: DType, values: Items, num_records: int) -> pb.FieldStatistics:
     found = pb.FieldStatistics(null_count=num_records - len(values))
     bounds = None
     if isinstance(values, Lists):
@@ -66,7 +67,7 @@ def _measure(dtype: DType, values: Array | Lists, num_records: int) -> pb.FieldS
     return found
 
 
-def _string_bounds(strings: Lists, *, is_text: bool) -> tuple[bytes, bytes] | None:
+def _string_bounds(strings: Runs, *, is_text: bool) -> tuple[bytes, bytes] | None:
     if len(strings) <= _FEW_STRINGS:
         data, spans = np.asarray(strings.items).data, pairwise(strings.offsets.tolist())
         starts = [bytes(data[start:stop][: _MAX_BOUND_BYTES + 1]) for start, stop in spans]

@@ -13,7 +13,16 @@ from snapshot._formats.tensorflow.spec.cursor import Cursor, Irregular, require
 from snapshot._formats.tensorflow.spec.datatypes import DTYPES, list_name, listed_bytes, to_items
 from snapshot._formats.tensorflow.spec.tensors import MAX_EXTENT, tensor_header
 from snapshot._formats.tensorflow.spec.variants import RAGGED_OPENING
-from snapshot._model.columns import Column, Group, Lists, expand_ranges, offsets_of
+from snapshot._model.columns import (
+    Column,
+    Group,
+    Items,
+    Lists,
+    Runs,
+    expand_ranges,
+    lists_of,
+    offsets_of,
+)
 from snapshot._model.columns.check import check_column
 from snapshot._model.columns.layout import Tensors, pack_tensors
 from snapshot._model.types import MAX_RANK, Field
@@ -45,7 +54,7 @@ def read_column(tensors: Cursor, code: int, field: Field) -> Column:
     column = Group((parts[-1], *parts[:-1]))
     check_column(field, column)
     if field.shape is not None and field.shape[0] is not None:
-        require(np.diff(column.children[1].offsets) == field.shape[0] + 1)
+        require(np.diff(lists_of(column.children[1]).offsets) == field.shape[0] + 1)
     return column
 
 
@@ -63,7 +72,7 @@ def _dense(tensors: Cursor, code: int, field: Field) -> Column:
         shapes = _shapes(tensors.field(2))
     counts, has_items = shapes.prod(axis=1), tensors.remaining > 0
     first = tensors.at[has_items.argmax()]
-    items: Array | Lists
+    items: Items
     if has_items.any() and tensors.data[first] != prefix(_CONTENT, 0)[0]:
         items = _listed_numbers(tensors, has_items, counts, dtype)
     elif dtype.is_string:
@@ -119,7 +128,7 @@ def _listed_numbers(tensors: Cursor, has_items: Array, counts: Array, dtype: DTy
     return to_items(listed_bytes(tensor, dtype), dtype)
 
 
-def _strings(contents: Cursor, counts: Array) -> Lists:
+def _strings(contents: Cursor, counts: Array) -> Runs:
     """Each content is the lengths of its strings, and then their bytes."""
     require(counts <= contents.remaining)
     offsets = offsets_of(counts)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from snapshot._formats.protobuf_wire import varint
-from snapshot._model.columns import Lists, take, take_ranges
+from snapshot._model.columns import Lists, array_of, take, take_ranges
 from snapshot._model.types.dtypes import Array
 
 _MAX_VARINT_SHIFT = 56  # nine bytes: all that a size can need
@@ -102,7 +102,7 @@ class Cursor:
             return unaligned(self.data, f"V{size}")[self.at].view(np.uint8)
         edges = np.stack([self.at, self.stops], axis=1).reshape(-1)
         if (edges[1:] < edges[:-1]).any():
-            gathered: Array = take_ranges(self.data, self.at, sizes)
+            gathered = array_of(take_ranges(self.data, self.at, sizes))
         else:  # in stored order they are every second list of a column, which is taken faster
             lists = Lists(edges - edges[0], self.data[edges[0] : edges[-1]])
             taken: Any = take(lists, np.arange(0, len(edges), 2))

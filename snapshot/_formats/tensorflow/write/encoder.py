@@ -23,11 +23,11 @@ from snapshot._formats.tensorflow.spec.record_cutter import LENGTH
 from snapshot._formats.tensorflow.spec.snappy_blocks import snappy
 from snapshot._formats.tensorflow.spec.tensors import shape_field, tensor_header
 from snapshot._formats.tensorflow.spec.variants import RAGGED_OPENING, SPARSE_OPENING
-from snapshot._model.columns import Column, Lists
+from snapshot._model.columns import Column, Items, Lists, array_of, children_of, lists_of
 from snapshot._model.columns.conform import conform
 from snapshot._model.columns.layout import Tensors, pack_tensors, unpack_tensors
 from snapshot._model.types import Field, ListOf, Node, Struct, Unknown, describe
-from snapshot._model.types.dtypes import VARIANT_CODE, DType, as_bytes
+from snapshot._model.types.dtypes import VARIANT_CODE, Array, DType, as_bytes
 from snapshot._model.types.mismatch import Path, describe_path
 from snapshot.errors import LimitError, UnsupportedError
 
@@ -101,9 +101,9 @@ def _string_content(strings: Sequence[bytes]) -> bytes:
     return b"".join([*(varint(len(string)) for string in strings), *strings])
 
 
-def _components(node: Node, column: Any, path: Path) -> Iterator[_Component]:
+def _components(node: Node, column: Column, path: Path) -> Iterator[_Component]:
     if isinstance(node, Struct):
-        children = dict(zip(node.members, column.children if node.children else (), strict=True))
+        children = dict(zip(node.members, children_of(column), strict=True))
         for key in sorted(children):
             yield from _components(node.members[key], children[key], (*path, key))
     elif isinstance(field := tensorflow_type(node, path), Field):
@@ -112,20 +112,20 @@ def _components(node: Node, column: Any, path: Path) -> Iterator[_Component]:
         elif isinstance(node, ListOf):
             yield _variants(field, _ragged_parts(field, node, column), path)
         else:
-            yield _variants(field, column.children, path)
+            yield _variants(field, children_of(column), path)
 
 
-def _ragged_parts(field: Field, node: Node, column: Any) -> list[Column]:
+def _ragged_parts(field: Field, node: Node, column: Column) -> list[Column]:
     """The columns of `field.parts`, from that of nested lists."""
     levels: list[Column] = []
-    bounds, row_type = column.offsets, Field(field.dtype, field.parts[0].shape)
+    bounds, row_type = lists_of(column).offsets, Field(field.dtype, field.parts[0].shape)
     for _ in range(field.ragged_rank):
         assert isinstance(node, ListOf)
-        node, column = node.item, column.items
+        node, column = node.item, lists_of(column).items
         if isinstance(node, ListOf):
-            offsets = column.offsets
+            offsets = lists_of(column).offsets
         else:
-            shapes: Any = unpack_tensors(row_type, conform(column, node, row_type)).shapes
+            shapes = array_of(unpack_tensors(row_type, conform(column, node, row_type)).shapes)
             offsets = np.append(0, shapes[:, 0].cumsum())
         splits = [offsets[a : b + 1] - offsets[a] for a, b in pairwise(bounds.tolist())]
         levels.append(Lists(bounds + np.arange(len(bounds)), np.concatenate(splits)))
@@ -148,8 +148,8 @@ def _dense(field: Field, column: Column, path: Path) -> _Component:
     return _Component(path, field.item.code, field.item.is_number, shapes, contents)
 
 
-def _contents(items: Any, offsets: Any, dtype: DType) -> list[Any]:
-    if not dtype.is_string:
+def _contents(items: Items, offsets: Array, dtype: DType) -> list[Any]:
+    if not isinstance(items, Lists):
         data = as_bytes(items).data
         return [data[a:b] for a, b in pairwise((offsets * dtype.numpy.itemsize).tolist())]
     data, edges = as_bytes(items.items).data, items.offsets.tolist()

@@ -11,7 +11,7 @@ import numpy as np
 
 from snapshot._formats.protobuf_wire import MAX_MESSAGE_BYTES, sized_field
 from snapshot._formats.tensorflow.spec.checksums import checksum
-from snapshot._model.columns import Lists, even_offsets, offsets_of
+from snapshot._model.columns import Lists, Runs, even_offsets, offsets_of
 from snapshot._model.columns.layout import unpack_tensors
 from snapshot._model.types import Field
 from snapshot._model.types.dtypes import Array, as_bytes
@@ -23,7 +23,7 @@ _FIRST = 1  # a list's `value`, an entry's `key`, `Features.feature` and `Exampl
 _ENTRY_VALUE = 2
 
 
-def encode_examples(features: Mapping[str, tuple[Field, Lists]]) -> Lists:
+def encode_examples(features: Mapping[str, tuple[Field, Lists]]) -> Runs:
     """Framed records, from nullable columns of bytes, float32 or int64. A null is left out."""
     entries = [_entries(name, field, column) for name, (field, column) in features.items()]
     examples = _sized(_FIRST, _joined(*entries))
@@ -40,7 +40,7 @@ def encode_examples(features: Mapping[str, tuple[Field, Lists]]) -> Lists:
     )
 
 
-def _entries(name: str, field: Field, column: Lists) -> Lists:
+def _entries(name: str, field: Field, column: Lists) -> Runs:
     tensors = unpack_tensors(field, column.items)
     if isinstance(tensors.items, Lists):
         values = _grouped(_sized(_FIRST, tensors.items), tensors.offsets)
@@ -52,16 +52,16 @@ def _entries(name: str, field: Field, column: Lists) -> Lists:
     return _grouped(_sized(_FIRST, entries), column.offsets)
 
 
-def _each_item(numbers: Array) -> Lists:
+def _each_item(numbers: Array) -> Runs:
     return Lists(even_offsets(len(numbers), numbers.itemsize), as_bytes(numbers))
 
 
-def _grouped(strings: Lists, offsets: Array) -> Lists:
+def _grouped(strings: Runs, offsets: Array) -> Runs:
     """Each run of strings as one."""
     return Lists(strings.offsets[offsets], strings.items)
 
 
-def _varints(numbers: Array) -> Lists:
+def _varints(numbers: Array) -> Runs:
     numbers = numbers.view(np.uint64)
     width = max(1, -(-int(numbers.max(initial=0)).bit_length() // 7))
     groups = np.empty((len(numbers), width), np.uint8)
@@ -75,17 +75,17 @@ def _varints(numbers: Array) -> Lists:
     return Lists(offsets_of(is_used.sum(axis=1)), groups[is_used])
 
 
-def _sized(field_number: int, contents: Lists) -> Lists:
+def _sized(field_number: int, contents: Runs) -> Runs:
     tag = bytes([field_number << 3 | 2])
     return _joined(tag, _varints(np.diff(contents.offsets)), contents)
 
 
-def _joined(*parts: bytes | Lists) -> Lists:
+def _joined(*parts: bytes | Runs) -> Runs:
     """For each row, its strings end to end. Plain bytes are the same in every row."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    def to_arrow(part: bytes | Lists) -> Any:
+    def to_arrow(part: bytes | Runs) -> Any:
         if isinstance(part, bytes):
             return pa.scalar(part, pa.large_binary())
         buffers = [pa.py_buffer(as_bytes(array)) for array in (part.offsets, part.items)]
@@ -97,6 +97,6 @@ def _joined(*parts: bytes | Lists) -> Lists:
     return Lists(offsets, np.frombuffer(data, np.uint8, offsets[-1]))
 
 
-def _checksums(strings: Lists) -> Array:
+def _checksums(strings: Runs) -> Array:
     data, bounds = strings.items.data, strings.offsets.tolist()
     return np.array([checksum(data[a:b]) for a, b in pairwise(bounds)], "<u4")

@@ -21,6 +21,7 @@ from snapshot._model.types.dtypes import Array
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch, Path
 from snapshot._text import quote
+from snapshot._views.subset import Subset
 from snapshot._views.widen import Widened
 from snapshot.errors import SchemaError
 
@@ -140,6 +141,8 @@ class Concat(Source):
 
     def take(self, indices: Array, selection: Selection = None) -> Column:
         owners = self._owners(indices)
+        if self._common is not None:
+            return self._common.take(self._in_common(indices, owners), selection)
         order = owners.argsort(kind="stable")
         inner = (indices - self._start_array[owners])[order]
         counts = np.bincount(owners)
@@ -187,6 +190,20 @@ class Concat(Source):
     @cached_property
     def _mean_record_bytes(self) -> int:
         return sum(len(part) * part.mean_record_bytes() for part in self.parts) // max(len(self), 1)
+
+    @cached_property
+    def _common(self) -> Source | None:
+        """The one source that all the parts read, if any. Then one `take` serves them all."""
+        first, *others = (part.source if isinstance(part, Subset) else part for part in self.parts)
+        return first if all(other is first for other in others) else None
+
+    def _in_common(self, indices: Array, owners: Array) -> Array:
+        found: Array = indices - self._start_array[owners]
+        for owner in np.bincount(owners).nonzero()[0].tolist():
+            if isinstance(part := self.parts[owner], Subset):
+                places = (owners == owner).nonzero()[0]
+                found[places] = part.rows.at(found[places])
+        return found
 
     def _locate(self, index: int) -> tuple[Source, int]:
         """The part that holds a record, and the record's index there."""

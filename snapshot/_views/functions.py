@@ -60,6 +60,11 @@ class RecordFunction(Function):
             raise
         return encoder.assemble(cells)
 
+    def applier(self, root: Node) -> Callable[[Any, int], Column]:
+        """`apply` for one record at a time, given as a Python value and its index."""
+        encoder = encoder_for(root, Context(converts=True))
+        return lambda record, index: encoder.assemble([encoder.encode(self._call(record, index))])
+
     def infer(self, source: Source, sample: Column) -> Node:
         given = source.to_records(sample)
         results = [self._call(_copy_dicts(record), index) for index, record in enumerate(given)]

@@ -1,20 +1,23 @@
 """A view of what a function makes of each record."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 from snapshot._formats.source import Source
 from snapshot._model.columns import Column, concat, cut, rows, size_bytes
 from snapshot._model.columns.collect import collect
-from snapshot._model.columns.selection import Selection, project_column
+from snapshot._model.columns.selection import Selection, project, project_column
+from snapshot._model.python.decode import to_values
 from snapshot._model.types import Node, Unknown, check_limits, dtype_codes
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Mismatch, Path, schema_errors
 from snapshot._threads import map_threaded, read_ahead
 from snapshot._views.base import Records, View, numbered
-from snapshot._views.functions import BatchFunction, Function, WrongCount
+from snapshot._views.functions import BatchFunction, Function, RecordFunction, WrongCount
+from snapshot.errors import SchemaError
 
 _SAMPLED_RECORDS = 16
 _MAX_SAMPLE_BYTES = 64 << 20
@@ -54,6 +57,21 @@ class Mapped(View):
             return collect(self.scan_at(indices, selection), len(indices))
         return self._apply_on_threads(self.source.take(indices), indices, selection)
 
+    def record_reader(self, selection: Selection = None) -> Callable[[int], Any]:
+        if not isinstance(self._function, RecordFunction):
+            return super().record_reader(selection)
+        read_input, apply = self.source.record_reader(), self._function.applier(self.root)
+        node = project(self.root, selection)
+
+        def read_record(index: int) -> Any:
+            try:
+                result = apply(read_input(index), index)
+            except Mismatch as mismatch:
+                raise self._misfit(mismatch, index) from None
+            return to_values(node, project_column(self.root, result, selection))[0]
+
+        return read_record
+
     def lengths(self, path: Path) -> Array:
         return Source.lengths(self, path)
 
@@ -91,12 +109,15 @@ class Mapped(View):
         try:
             result = self._function.apply(self.source, column, records, self.root)
         except Mismatch as mismatch:
-            if self._is_inferred and not isinstance(mismatch, WrongCount):
-                mismatch.reason += "; the first records set the type, unless map is given schema="
-            row, mismatch.row = mismatch.row or 0, 0
-            raise mismatch.to_error(int(records[row])) from None
+            raise self._misfit(mismatch, int(records[mismatch.row or 0])) from None
         selected: Column = project_column(self.root, result, selection)
         return selected
+
+    def _misfit(self, mismatch: Mismatch, record: int) -> SchemaError:
+        if self._is_inferred and not isinstance(mismatch, WrongCount):
+            mismatch.reason += "; the first records set the type, unless map is given schema="
+        mismatch.row = 0
+        return mismatch.to_error(record)
 
 
 def _infer(source: Source, function: Function) -> Node:

@@ -8,7 +8,7 @@ import pytest
 import snapshot
 from snapshot._api.read.snapshot import release_on_close
 from tests.support import assert_same
-from tests.views.support import counting, stored
+from tests.views.support import counting, stored, watch
 
 
 def test_schemas_join_as_for_an_append(tmp_path):
@@ -83,3 +83,10 @@ def test_overwriting_any_part_from_a_stale_view_is_refused(tmp_path):
     with pytest.raises(snapshot.errors.ConflictError):
         snapshot.write(tmp_path / "b", view, mode="overwrite")
     assert list(snapshot.open(tmp_path / "b")) == [2, 3]
+
+
+def test_subsets_of_one_snapshot_are_taken_from_it_at_once():
+    snap, watched = watch(counting(100))
+    view = snapshot.concat([snap.subset(slice(90, None)), snap, snap.subset([7, 3])])
+    assert view.take([111, 2, 10, 110, 109]).tolist() == [3, 92, 0, 7, 99]
+    assert len(watched.takes) == 1

@@ -1,6 +1,7 @@
 """Attrs survive a copy, and a disagreement warns."""
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import snapshot
@@ -109,3 +110,21 @@ def test_an_append_that_changes_a_value(tmp_path, source):
     with pytest.warns(match="describes the earlier records too"):
         snapshot.write(tmp_path / "source", columns, mode="append", attrs={"new": 2})
     assert snapshot.open(tmp_path / "source").attrs == NAMES | {"new": 2}
+
+
+class Stream:
+    """Has only Arrow's protocol, and can be opened once."""
+
+    def __init__(self, snap):
+        self._readers = [pa.RecordBatchReader.from_stream(snap)]
+
+    def __arrow_c_stream__(self, requested_schema=None):
+        return self._readers.pop().__arrow_c_stream__(requested_schema)
+
+
+@pytest.mark.parametrize("copy", [snapshot.write, by_batch, by_parts])
+@pytest.mark.parametrize("export", [Stream, lambda snap: snap.to_dataset().scanner(["x"])])
+def test_any_arrow_stream_carries_them(tmp_path, source, copy, export):
+    copy(tmp_path / "copy", export(source()))
+    copied = snapshot.open(tmp_path / "copy")
+    assert (copied.attrs, copied[:]["x"].tolist()) == (NAMES, [1, 2])

@@ -34,20 +34,11 @@ def attrs_in(schema: pa.Schema) -> dict[str, Any]:
     return attrs if isinstance(attrs, dict) else {}
 
 
-def attrs_of(data: Any) -> dict[str, Any]:
-    """The attrs that come with anything that `is_tabular`. No stream is consumed."""
+def attrs_of(data: Any, schema: pa.Schema) -> dict[str, Any]:
+    """The attrs that come with anything that `is_tabular`, given the schema of its stream."""
     if is_instance(data, "pandas.DataFrame") or is_instance(data, "pandas.Series"):
         return _storable(data.attrs)
-    schema = _schema_of(data)
-    return {} if schema is None else attrs_in(schema)
-
-
-def _schema_of(data: Any) -> pa.Schema | None:
-    """The schema, if it is one of pyarrow's own tables or streams."""
-    if is_instance(data, "pyarrow.dataset.Scanner"):
-        return data.dataset_schema
-    is_table = isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader)
-    return data.schema if is_table or is_instance(data, "pyarrow.dataset.Dataset") else None
+    return attrs_in(data.dataset_schema if is_instance(data, "pyarrow.dataset.Scanner") else schema)
 
 
 def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
@@ -58,7 +49,8 @@ def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
             kept |= json.loads(json.dumps({key: value}, default=_from_numpy))
         except (TypeError, ValueError, RecursionError):
             reason = f"leaving out {quote(key)} of the frame's attrs, which JSON cannot hold"
-            warnings.warn(f"{reason}; to keep it, make it a string", stacklevel=2)
+            cure = "make it a string to keep it, or pass attrs= to choose what is stored"
+            warnings.warn(f"{reason}; {cure}", stacklevel=2)
     return kept
 
 

@@ -85,7 +85,8 @@ class JobWriter(Writer):
             elif isinstance(records, feeds.Feed):
                 self.write_columns(records.batches, stays=True)
             elif is_tabular(records):
-                self.write_columns(feeds.arrow_columns(records), stays=feeds.is_in_memory(records))
+                table = self._open_table(records)
+                self.write_columns(table.columns(), stays=table.is_in_memory)
             elif isinstance(records, Mapping | np.ndarray):
                 self.write_columns([self._batcher.read_columns(records)], stays=True)
             else:
@@ -96,16 +97,18 @@ class JobWriter(Writer):
         are_tables = any(map(is_table, first))
         items = chain(hand_over(first), items)
         if are_tables:
-            self.write_columns(chain.from_iterable(map(self._read_table, items)), stays=False)
+            columns = map(feeds.OpenTable.columns, map(self._open_table, items))
+            self.write_columns(chain.from_iterable(columns), stays=False)
             return
         self._check_skipped(self.num_resumed - sum(1 for _ in islice(items, self.num_resumed)))
         for record in items:
             self.write(record)
             del record  # or it would outlive the making of the next
 
-    def _read_table(self, table: Any) -> Iterator[tuple[Node, Column]]:
+    def _open_table(self, data: Any) -> feeds.OpenTable:
+        table = feeds.OpenTable(data)
         self._inherit_attrs_of(table)
-        return feeds.arrow_columns(table)
+        return table
 
     def _check_skipped(self, left_over: int) -> None:
         if left_over:

@@ -131,7 +131,8 @@ class Writer:
             self._attend()
             with schema_errors(self.num_records):
                 if is_tabular(columns):
-                    batches = feeds.held_arrow_columns(columns)
+                    columns = feeds.OpenTable(columns)
+                    batches = columns.held_columns()
                 else:
                     batches = [self._batcher.read_columns(columns)]
             self._batcher.add_columns(batches)

@@ -1,6 +1,7 @@
 """Ruling out zones of records, by what their statistics guarantee."""
 
 import operator
+import re
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from itertools import compress
@@ -21,6 +22,7 @@ from snapshot._model.types.dtypes import Array
 
 _BRANCHES = 4
 _ANYTHING = pc.scalar(True)
+_NAN_CONSTANT = re.compile(r"\bnan\b")
 
 
 def has_order(node: Node) -> TypeGuard[Field]:
@@ -42,6 +44,8 @@ def possible_zones(
     judged in groups, and a group is split only if it can be neither dropped nor kept as a whole.
     """
     possible = np.ones(len(starts) - 1, bool)
+    if _NAN_CONSTANT.search(str(expression)):
+        return possible  # Arrow orders NaN against the bounds as if it were a number
     schema = pa.schema(map(_plain, schema))
     try:
         bounds = [

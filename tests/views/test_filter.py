@@ -243,3 +243,21 @@ def test_a_dataset_closes_with_its_snapshot(snap):
         dataset = view.to_dataset()
     with pytest.raises(ValueError, match="closed"):
         dataset.to_table()
+
+
+@pytest.mark.parametrize("nan", [np.nan, -np.nan, np.float32("nan")])
+@pytest.mark.parametrize("compare", [operator.lt, operator.le, operator.gt, operator.eq])
+def test_nothing_compares_with_nan(snap, compare, nan):
+    condition = compare(field("real"), nan)
+    assert (len(snap.filter(condition)), len(snap.filter(~condition))) == (0, COUNT)
+
+
+def test_a_masked_value_is_a_null(snap):
+    def is_small(columns):
+        return np.ma.masked_equal(columns["id"], 1) < 3
+
+    assert snap.filter(is_small).indices.tolist() == [0, 2]
+    assert snap.subset(is_small(snap[:])).indices.tolist() == [0, 2]
+    with pytest.raises(TypeError, match="compressed"):
+        snap.subset(indices := np.ma.masked_equal([0, 1, 2], 1))
+    assert snap.subset(indices.compressed()).indices.tolist() == [0, 2]

@@ -68,6 +68,8 @@ def as_rows(rows: Any, length: int) -> Rows:
         first, last = as_position(rows[0], length), as_position(rows[-1], length)
         if (rows[0] < 0) == (rows[-1] < 0):
             return span(range(first, last + (1 if rows.step > 0 else -1), rows.step))
+    if _has_masked(rows) and rows.dtype != bool:
+        raise TypeError("some indices are masked; to leave them out, pass indices.compressed()")
     array = _as_array(rows)
     if array.dtype == bool:
         return Listed(np.flatnonzero(as_mask(array, length)))
@@ -130,11 +132,17 @@ def _as_array(values: Any) -> Array:
     """A mask with nulls, as Arrow and data frames make, comes back with False in their place."""
     if isinstance(values, set | frozenset):
         raise TypeError("a set has no order; pass sorted(indices)")
+    if _has_masked(values) and values.dtype == bool:
+        values = values.filled(False)
     is_lazy = not (isinstance(values, Sequence) or hasattr(values, "__array__"))
     array = np.asarray(list(values) if is_lazy and isinstance(values, Iterable) else values)
     if array.dtype == object and array.ndim == 1 and all(map(_is_truth_or_null, array)):
         return np.array([isinstance(item, bool | np.bool_) and item for item in array], bool)
     return array
+
+
+def _has_masked(values: Any) -> bool:
+    return is_instance(values, "numpy.ma.MaskedArray") and bool(values.mask.any())
 
 
 def _is_truth_or_null(item: Any) -> bool:

@@ -201,3 +201,17 @@ def test_a_hit_with_other_attrs_warns(tmp_path):
     with pytest.warns(UserWarning, match="change the key"):
         assert attrs_of("a", {"v": 2}) == {"v": [1]}
     assert attrs_of("b", {"v": 2}) == {"v": 2}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_hit_that_lacks_a_fields_attrs_warns(tmp_path):
+    def attrs_of(key, **attrs):
+        schema = {"x": snapshot.Field("int64", attrs=attrs)}
+        return (
+            snapshot.cache(tmp_path, lambda: {"x": [1]}, key=key, schema=schema).schema["x"].attrs
+        )
+
+    assert attrs_of("a", unit="m") == attrs_of("a", unit="m") == attrs_of("a") == {"unit": "m"}
+    with pytest.warns(UserWarning, match="change the key"):
+        assert attrs_of("a", names=["cat"]) == {"unit": "m"}
+    assert attrs_of("b", names=["cat"]) == {"names": ["cat"]}

@@ -17,12 +17,14 @@ from datetime import timedelta
 from typing import Any, Unpack
 
 from snapshot._api.options import ContentOptions, plain_attrs
-from snapshot._api.read.snapshot import Snapshot, open, release_on_close
+from snapshot._api.read.snapshot import Snapshot, open, release_on_close, source_of
+from snapshot._api.schemas import schema_bounds
 from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
 from snapshot._formats import native
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
 from snapshot._jobs.fingerprint import fingerprint
+from snapshot._model.types.field_attrs import field_attrs, with_attrs_of
 from snapshot._storage import Folder, Location, locate
 from snapshot._text import quote
 from snapshot.errors import (
@@ -103,11 +105,21 @@ def cache(
                 _fill_once(entry, fill)
         result = open(entry, schema=options.get("schema"), threads=threads)
         release_on_close(result, held.pop_all())
-    # As JSON, in which NaN equals itself.
-    if attrs and json.dumps(attrs, sort_keys=True) != json.dumps(result.attrs, sort_keys=True):
+    if _has_other_attrs(result, attrs, options.get("schema")):
         reason = "the cached entry has other attrs than these; change the key to store them"
         warnings.warn(reason, stacklevel=2)
     return result
+
+
+def _has_other_attrs(entry: Snapshot, attrs: dict[str, Any] | None, schema: Any) -> bool:
+    """Whether the caller asks for attrs, of the whole or of a field, that the entry lacks."""
+    # As JSON, in which NaN equals itself.
+    if attrs and json.dumps(attrs, sort_keys=True) != json.dumps(entry.attrs, sort_keys=True):
+        return True
+    if (bounds := schema_bounds(schema)) is None:
+        return False
+    stored = source_of(entry).root
+    return field_attrs(with_attrs_of(stored, bounds[1])) != field_attrs(stored)
 
 
 def _fill_once(entry: Folder, fill: Callable[[], None]) -> None:

@@ -228,6 +228,14 @@ def pickles(path):
         (path / f"{name}.pickle").write_bytes(pickle.dumps(value))
 
 
+def labelled(path):
+    """Attrs on a field, and on one inside a list of dicts."""
+    label = Field("int64", attrs={"names": ["cat", "dög"]})
+    width = Field("float32", attrs={"unit": "px", "range": {"most": 1.5}})
+    records = [{"label": 1, "boxes": [{"width": 0.5}]}, {"label": 0, "boxes": []}]
+    snapshot.write(path, records, schema={"label": label, "boxes": [{"width": width}]})
+
+
 def padded(length, width):
     """Columns of numbered records whose size is set by `width`."""
     return {"id": np.arange(length), "pad": np.broadcast_to(np.uint8(0), (length, width))}
@@ -263,6 +271,7 @@ if __name__ == "__main__":
         if not path.exists():
             lines = [json.dumps(to_json(record)) for record in make(path, np.random.default_rng(0))]
             path.with_suffix(".jsonl").write_text("".join(f"{line}\n" for line in lines))
-    for make in parts, awaiting_commit, interrupted, interrupted_append, cache, pickles, sized:
+    jobs = parts, awaiting_commit, interrupted, interrupted_append, cache
+    for make in *jobs, pickles, sized, labelled:
         if not (FOLDER / make.__name__).exists():
             make(FOLDER / make.__name__)

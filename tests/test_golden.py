@@ -77,6 +77,21 @@ def test_gc_removes_only_the_attempt_that_was_not_committed(copy_of):
     assert_holds(path, numbered(0, 10))
 
 
+@pytest.mark.parametrize("has_metadata", [True, False])
+def test_fields_keep_their_attrs(copy_of, tmp_path, has_metadata):
+    path = copy_of("labelled")
+    if not has_metadata:
+        for file in list(path.rglob("*.metadata")):
+            file.unlink()
+        snapshot.recover(path, path := tmp_path / "saved")
+    snap = snapshot.open(path)
+    label = snapshot.Field("int64", attrs={"names": ["cat", "dög"]})
+    width = snapshot.Field("float32", attrs={"unit": "px", "range": {"most": 1.5}})
+    assert snap.schema == snapshot.Schema({"label": label, "boxes": [{"width": width}]})
+    assert snap.schema["label"].attrs == label.attrs
+    assert list(snap) == [{"label": 1, "boxes": [{"width": 0.5}]}, {"label": 0, "boxes": []}]
+
+
 def receipts_from_text(folder):
     return list(map(snapshot.Part.from_text, (folder / "receipts.txt").read_text().splitlines()))
 

@@ -1,5 +1,6 @@
 """What a refusal or a warning of the writer advises does work."""
 
+import os
 import re
 
 import numpy as np
@@ -203,3 +204,30 @@ def test_a_group_of_arrays_is_not_stored_as_its_names(tmp_path):
     with pytest.raises(TypeError, match=r"pass {name: group\[name\] for name in group}"):
         snapshot.write(tmp_path, group)
     assert snapshot.write(tmp_path, {name: group[name] for name in group}) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "advice", "then", "num_resumed"),
+    [
+        ({}, "continue with resume=True", {"resume": True}, 2),
+        ({"resume": "job"}, "continue with resume='job'", {}, 2),
+        ({"mode": "append", "resume": "job"}, "continue with resume='job'", {}, 2),
+        ({"mode": "append"}, "start again", {}, 0),
+        ({"mode": "overwrite"}, "start again", {}, 0),
+    ],
+)
+def test_going_on_after_a_failed_write(tmp_path, monkeypatch, options, advice, then, num_resumed):
+    if "mode" in options:
+        snapshot.write(tmp_path, [-1])
+    failed = snapshot.Writer(tmp_path, max_batch_bytes=1, threads=1, **options)
+    failed.write_batch([0, 1])
+    failed.checkpoint()
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(os, "write", lambda *_: os.close(-1))
+        failed.write(2)
+    with pytest.raises(snapshot.SnapshotError, match=f"{advice} in a new Writer"):
+        failed.write(3)
+    with snapshot.Writer(tmp_path, **options, **then) as writer:
+        assert writer.num_resumed == num_resumed
+        writer.write_batch(list(range(num_resumed, 4)))
+    assert list(snapshot.open(tmp_path)) == [-1] * (options.get("mode") == "append") + [0, 1, 2, 3]

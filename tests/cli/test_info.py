@@ -67,9 +67,11 @@ def test_an_unfinalized_snapshot_shows_the_records_so_far(run, tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["append", "overwrite"])
+@pytest.mark.filterwarnings("error::UserWarning")  # what info reads makes no write a rewrite
 def test_a_write_over_a_finalized_snapshot_shows_both(run, data, mode):
-    with snapshot.open(data) as snap, snapshot.Writer(data, mode=mode) as writer:
-        writer.write_batch(snap[:3])
+    columns = snapshot.open(data)[:3]
+    with snapshot.Writer(data, mode=mode) as writer:
+        writer.write_batch(columns)
         writer.checkpoint()
         result, found = run("info", data), run("info", data, "--json").json
     assert (result.status, result.err) == (0, "")

@@ -73,8 +73,11 @@ class NativeSource(Source, StoredSnapshot):
         return self._manifest.raw_bytes // max(len(self), 1)
 
     def _open_catalog(self) -> Catalog:
-        """The start of every read."""
+        """The start of every read of records."""
         report_read(self._folder, self._manifest)
+        return self._current_catalog()
+
+    def _current_catalog(self) -> Catalog:
         catalog = self._catalog
         if catalog is None or catalog.is_full:
             catalog = Catalog(
@@ -177,7 +180,7 @@ class NativeSource(Source, StoredSnapshot):
         stored: Counter[Path] = Counter()
         raw: Counter[Path] = Counter()
         num_records = num_tensors = 0
-        for batch in chain.from_iterable(map(self._open_catalog().shard_batches, sample)):
+        for batch in chain.from_iterable(map(self._current_catalog().shard_batches, sample)):
             table = self._new_table()
             batch.add_to(table, batch.type.project(None))
             for path, tensors in batch.type.field_tensors():

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from snapshot._arrow.field_metadata import annotated_schema, field_attrs_in
 from snapshot._convert.files import BATCH_BYTES, InputFile, first_line
+from snapshot._convert.type_tags import warn_of_other_tags
 from snapshot._model.types import Node
 from snapshot._model.types.attrs import Attrs
 from snapshot._model.types.field_attrs import join_field_attrs
@@ -91,6 +92,7 @@ def common_schema(
             reason = f"its types do not fit those of the files before it: {first_line(error)}"
             raise SchemaError(reason, file=file.path) from None
         common = schema if common is None else common
+    warn_of_other_tags(found, names)
     return annotated_schema(common, attrs)
 
 

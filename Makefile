@@ -13,7 +13,8 @@ tensorflow_packages := tensorflow-cpu
 frameworks_packages := torch==2.13.0 grain duckdb polars datasets webdataset
 ray_packages := --editable '.[ray]' 'ray[client]'
 fuzz_packages := atheris
-bench_packages := tensorflow-cpu pylance vortex-data array-record datasets duckdb polars matplotlib
+bench_packages := tensorflow-cpu pylance vortex-data array-record datasets duckdb polars matplotlib \
+	webdataset
 
 .PHONY: demo test lint format proto check-proto test-install test-large test-tensorflow \
 	test-frameworks test-ray test-store test-release test-oldest test-newest fuzz bench

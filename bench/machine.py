@@ -11,7 +11,7 @@ from bench.results import Setup
 _PACKAGES = (
     *("tensor-snapshot", "numpy", "pyarrow", "zstandard", "xxhash", "isal", "google-crc32c"),
     *("tensorflow-cpu", "tensorflow", "pylance", "vortex-data", "array-record"),
-    *("datasets", "duckdb", "polars"),
+    *("datasets", "duckdb", "polars", "pillow", "webdataset"),
 )
 
 

@@ -3,10 +3,21 @@
 To add some, write a module that declares `QUESTIONS`, and name it in `_MODULES`.
 """
 
-from bench.lines import access, any_size, bulk, cold, growth, queries, standalone, streams, views
+from bench.lines import (
+    access,
+    any_size,
+    bulk,
+    cold,
+    growth,
+    jpegs,
+    queries,
+    standalone,
+    streams,
+    views,
+)
 from bench.lines.line import Line, Question
 
-_MODULES = (bulk, access, cold, any_size, streams, views, queries, growth, standalone)
+_MODULES = (bulk, access, cold, any_size, streams, views, queries, jpegs, growth, standalone)
 
 QUESTIONS: list[Question] = [question for module in _MODULES for question in module.QUESTIONS]
 LINES: dict[str, Line] = {key: line for q in QUESTIONS for key, line in q.lines.items()}

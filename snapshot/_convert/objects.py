@@ -8,7 +8,14 @@ from snapshot._model.columns import layout
 from snapshot._model.python.tabular import is_instance
 
 # The format that reads each class. By name, so that writing anything else loads no format.
-_FORMAT_OF_CLASS: dict[str, str] = {"datasets.Dataset": "huggingface"}
+_FORMAT_OF_CLASS: dict[str, str] = {
+    "datasets.Dataset": "huggingface",
+    "h5py.Group": "hdf5",
+    "h5py.Dataset": "hdf5",
+    "zarr.Group": "zarr",
+    "zarr.Array": "zarr",
+    "safetensors.safe_open": "safetensors",
+}
 
 
 def as_records(data: Any) -> Any:

@@ -78,10 +78,8 @@ def test_a_shard_that_hugging_face_lists_is_missing():
 
 
 @pytest.mark.parametrize("marker", ["zarr.json", ".zgroup", ".zarray"])
-def test_zarr_is_unsupported(marker):
+def test_a_zarr_store_among_other_files_is_left_out(marker):
     put(f"in/{marker}", b'{"zarr_format": 3}')
-    with pytest.raises(UnsupportedError, match="this is a Zarr store"):
-        files_read("in")
     data = save("a.jsonl")
     with pytest.warns(UserWarning, match="in: leaving out this folder"):
         assert files_read(".") == data
@@ -152,7 +150,6 @@ def test_json_beside_json_lines_may_be_a_sidecar():
         ("a.parquet", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("a.parquet", b"PARE" + bytes(20) + b"PARE", "encrypted"),
         ("a.feather", b"FEA1" + bytes(20) + b"FEA1", "Feather 1"),
-        ("a.h5", b"\x89HDF\r\n\x1a\n", "HDF5"),
         ("a.npz", b"PK\x05\x06" + bytes(18), "no arrays"),
         ("a.xlsx", b"PK\x03\x04", "source_format=.* one of .*parquet, arrow[a-z0-9, ]*$"),
     ],

@@ -17,7 +17,6 @@ _SUFFIX = re.compile(
 _FOREIGN_MAGIC = {
     GIT_LFS_MAGIC: "a Git LFS pointer, not the data it stands for",
     b"FEA1\0\0\0\0": "Feather 1, which is not supported",
-    b"\x89HDF\r\n\x1a\n": "HDF5, which is not supported",
     b"Obj\x01": "Avro, which is not supported",
     b"SQLite format 3\0": "an SQLite database, which is not supported",
     b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": "an Office document, which is not supported",

@@ -10,7 +10,7 @@ from snapshot._storage import Entry, Folder
 from snapshot._text import quote
 from snapshot.errors import NotFoundError, StorageError, UnsupportedError
 
-_ZARR_METADATA = {"zarr.json", ".zarray", ".zgroup"}
+ZARR_METADATA = {"zarr.json", ".zarray", ".zgroup"}
 _TABLES = {"_delta_log": "a Delta table", ".hoodie": "a Hudi table"}
 _ICEBERG_METADATA = re.compile(r"(v\d+|\d+-[-0-9a-f]{36})(\.gz)?\.metadata\.json(\.gz)?")
 # With any of these, a job may have left files that it never committed, or has since replaced.
@@ -25,10 +25,10 @@ def data_entries(folder: Folder, entries: list[Entry], *, is_source: bool) -> li
     names = {entry.name for entry in entries}
     if METADATA_NAME in names:
         raise UnsupportedError("this is a snapshot; convert it by its own path", file=folder.path)
-    if names & _ZARR_METADATA:
+    if names & ZARR_METADATA:
         if is_source:
-            raise UnsupportedError("this is a Zarr store, which is not supported", file=folder.path)
-        warn(folder.path, "leaving out this folder, since Zarr is not supported")
+            raise UnsupportedError("this is a Zarr store; convert it as one", file=folder.path)
+        warn(folder.path, "leaving out this folder, a Zarr store; convert it by its own path")
         return []
     if table := _table_kind(folder, entries):
         reason = (
@@ -46,8 +46,8 @@ def warn_of_stale_matches(folder: Folder, entries: list[Entry], matches: list[En
     if table := _table_kind(folder, entries):
         _warn_of_table(folder, table)
     _warn_of_job_log(folder, entries)
-    if any(entry.name in _ZARR_METADATA for entry in matches):
-        warn(folder.path, "the pattern matches Zarr's metadata, but Zarr is not supported")
+    if any(entry.name in ZARR_METADATA for entry in matches):
+        warn(folder.path, "the pattern matches Zarr's metadata; to read the store, name its folder")
     if not any(entry.name.endswith(".arrow") for entry in matches):
         return
     with suppress(NotFoundError):  # a pattern is how to read what is left of a data set

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from snapshot._convert.formats.base import Contents, Request, Source, SourceForm
 from snapshot._convert.formats.npy import StoredArray
 from snapshot._convert.tables import pick_columns
 from snapshot._model.columns import Column, Group, group
+from snapshot._model.columns.conform import conform
 from snapshot._model.python.intake import Intake
 from snapshot._model.types import Field, Node, Struct, Unknown
 from snapshot._model.types.dtypes import Array
@@ -76,9 +78,9 @@ def _read_file(file: InputFile, columns: Sequence[str] | None, meter: Meter) -> 
         node = _record_type(arrays)
         for parts in zip(*streams, strict=True):
             if isinstance(node, Struct) and None not in arrays:
-                yield node, Group(tuple(map(_column_of, node.children, parts)))
+                yield node, Group(tuple(map(column_of, node.children, parts)))
             else:
-                yield node, _column_of(node, parts[0])
+                yield node, column_of(node, parts[0])
             meter.advance(file.size * (done + rows) // length - file.size * done // length)
             done += rows
 
@@ -122,25 +124,31 @@ def _check_lengths(arrays: dict[str | None, StoredArray], file: InputFile) -> No
             raise SchemaError(reason, file=file.path)
 
 
-def _type_of(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Node:
+def type_of(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Node:
     if dtype.names is not None:
-        children = (_type_of(dtype[name].base, shape + dtype[name].shape) for name in dtype.names)
+        children = (type_of(dtype[name].base, shape + dtype[name].shape) for name in dtype.names)
         return Struct(dtype.names, tuple(children))
     try:
-        return Field(dtype.newbyteorder("="), shape)
+        return Field(_native(dtype), shape)
     except TypeError as error:
         raise NotImplementedError(str(error)) from None
 
 
-def _column_of(node: Node, array: Array) -> Column:
+def column_of(node: Node, array: Array) -> Column:
     if isinstance(node, Struct):
-        return group([_column_of(n, array[key]) for key, n in node.members.items()], len(array))
-    array = array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+        return group([column_of(n, array[key]) for key, n in node.members.items()], len(array))
+    array = array.astype(_native(array.dtype), order="C", copy=False)
     if isinstance(node, Field) and node.item.is_string:
-        return Intake(node, node).read_columns(array.astype(object))[1]
-    return array
+        stored = node if array.dtype.kind in "UT" else replace(node, dtype="bytes")  # as in HDF5
+        column = Intake(stored, stored).read_columns(array.astype(object))[1]
+        return conform(column, stored, node)
+    return Intake(node, node).read_columns(list(array))[1] if array.dtype.hasobject else array
+
+
+def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def _record_type(arrays: dict[str | None, StoredArray]) -> Node:
-    children = tuple(_type_of(array.dtype, array.shape[1:]) for array in arrays.values())
+    children = tuple(type_of(array.dtype, array.shape[1:]) for array in arrays.values())
     return children[0] if None in arrays else Struct(tuple(map(str, arrays)), children)

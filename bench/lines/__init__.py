@@ -6,6 +6,7 @@ To add some, write a module that declares `QUESTIONS`, and name it in `_MODULES`
 from bench.lines import (
     access,
     any_size,
+    array_files,
     bulk,
     cold,
     growth,
@@ -17,7 +18,19 @@ from bench.lines import (
 )
 from bench.lines.line import Line, Question
 
-_MODULES = (bulk, access, cold, any_size, streams, views, queries, jpegs, growth, standalone)
+_MODULES = (
+    bulk,
+    access,
+    cold,
+    any_size,
+    streams,
+    views,
+    queries,
+    jpegs,
+    array_files,
+    growth,
+    standalone,
+)
 
 QUESTIONS: list[Question] = [question for module in _MODULES for question in module.QUESTIONS]
 LINES: dict[str, Line] = {key: line for q in QUESTIONS for key, line in q.lines.items()}

@@ -9,8 +9,8 @@ QUICK_TESTS := $(PYTEST) --numprocesses auto --dist worksteal
 unexport PYTHONDONTWRITEBYTECODE
 
 # What each environment holds besides the package and its `dev` extra.
-frameworks_packages := torch==2.13.0 grain duckdb polars datasets webdataset
 tensorflow_packages := tensorflow-cpu tensorflow-datasets
+frameworks_packages := torch==2.13.0 grain duckdb polars datasets webdataset
 ray_packages := --editable '.[ray]' 'ray[client]'
 fuzz_packages := atheris
 bench_packages := tensorflow-cpu pylance vortex-data array-record datasets duckdb polars matplotlib \

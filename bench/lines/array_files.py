@@ -68,16 +68,21 @@ def _import_arrays(
 
 
 _GOALS = (Goal("within", 1.5, names.READ_THEN_WRITE),)
-_WORKLOADS = ("images", "embeddings")
 QUESTIONS = (
     Question(
         "How fast is converting HDF5 or Zarr?",
         {
             "convert-hdf5": WorkloadLine(
-                "Convert HDF5", partial(_import_arrays, _save_hdf5, _load_hdf5), _GOALS, _WORKLOADS
+                "Convert HDF5",
+                partial(_import_arrays, _save_hdf5, _load_hdf5),
+                _GOALS,
+                ("images", "embeddings"),
             ),
             "convert-zarr": WorkloadLine(
-                "Convert Zarr", partial(_import_arrays, _save_zarr, _load_zarr), _GOALS, _WORKLOADS
+                "Convert Zarr",
+                partial(_import_arrays, _save_zarr, _load_zarr),
+                _GOALS,
+                ("embeddings",),
             ),
         },
         "Each library writes its source with its default settings. The other side reads every "

@@ -176,6 +176,7 @@ def tfrecord(values):
     return framed
 
 
+@pytest.mark.filterwarnings("ignore:.*source_format=.tfds")
 def test_a_tfds_folder(tmp_path):
     (folder := tmp_path / "tfds").mkdir()
     (folder / "x-train.tfrecord-00001-of-00002").write_bytes(gzip.compress(tfrecord([3])))

@@ -205,7 +205,7 @@ class ShardHeader(_message.Message):
     def __init__(self, schema: _Optional[_Union[Schema, _Mapping]] = ..., run_id: _Optional[str] = ..., part: _Optional[int] = ..., attempt: _Optional[str] = ..., sequence: _Optional[int] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., creation_timestamp: _Optional[int] = ..., first_record: _Optional[int] = ..., required_features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ShardIndex(_message.Message):
-    __slots__ = ("header_size_bytes", "header_checksum", "batches", "dictionaries")
+    __slots__ = ("header_size_bytes", "header_checksum", "batches", "dictionaries", "outline", "outline_size_bytes", "outline_checksum")
     class Batch(_message.Message):
         __slots__ = ("frame_offset", "num_records", "tensor_metadata")
         FRAME_OFFSET_FIELD_NUMBER: _ClassVar[int]
@@ -216,24 +216,42 @@ class ShardIndex(_message.Message):
         tensor_metadata: bytes
         def __init__(self, frame_offset: _Optional[int] = ..., num_records: _Optional[int] = ..., tensor_metadata: _Optional[bytes] = ...) -> None: ...
     class Dictionary(_message.Message):
-        __slots__ = ("frame_offset", "content")
+        __slots__ = ("frame_offset", "content", "content_extent")
         FRAME_OFFSET_FIELD_NUMBER: _ClassVar[int]
         CONTENT_FIELD_NUMBER: _ClassVar[int]
+        CONTENT_EXTENT_FIELD_NUMBER: _ClassVar[int]
         frame_offset: int
         content: bytes
-        def __init__(self, frame_offset: _Optional[int] = ..., content: _Optional[bytes] = ...) -> None: ...
+        content_extent: Extent
+        def __init__(self, frame_offset: _Optional[int] = ..., content: _Optional[bytes] = ..., content_extent: _Optional[_Union[Extent, _Mapping]] = ...) -> None: ...
     HEADER_SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     HEADER_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
     DICTIONARIES_FIELD_NUMBER: _ClassVar[int]
+    OUTLINE_FIELD_NUMBER: _ClassVar[int]
+    OUTLINE_SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    OUTLINE_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     header_size_bytes: int
     header_checksum: int
     batches: _containers.RepeatedCompositeFieldContainer[ShardIndex.Batch]
     dictionaries: _containers.RepeatedCompositeFieldContainer[ShardIndex.Dictionary]
-    def __init__(self, header_size_bytes: _Optional[int] = ..., header_checksum: _Optional[int] = ..., batches: _Optional[_Iterable[_Union[ShardIndex.Batch, _Mapping]]] = ..., dictionaries: _Optional[_Iterable[_Union[ShardIndex.Dictionary, _Mapping]]] = ...) -> None: ...
+    outline: bytes
+    outline_size_bytes: int
+    outline_checksum: int
+    def __init__(self, header_size_bytes: _Optional[int] = ..., header_checksum: _Optional[int] = ..., batches: _Optional[_Iterable[_Union[ShardIndex.Batch, _Mapping]]] = ..., dictionaries: _Optional[_Iterable[_Union[ShardIndex.Dictionary, _Mapping]]] = ..., outline: _Optional[bytes] = ..., outline_size_bytes: _Optional[int] = ..., outline_checksum: _Optional[int] = ...) -> None: ...
+
+class Extent(_message.Message):
+    __slots__ = ("offset", "size_bytes", "checksum")
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    offset: int
+    size_bytes: int
+    checksum: int
+    def __init__(self, offset: _Optional[int] = ..., size_bytes: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class Pages(_message.Message):
-    __slots__ = ("offset", "page_size_bytes", "codec", "table", "checksum", "encoding", "code_size_bytes", "base", "step", "dictionary", "exponent", "delta_stride", "compressed_planes", "zstd_dictionary")
+    __slots__ = ("offset", "page_size_bytes", "codec", "table", "checksum", "encoding", "code_size_bytes", "base", "step", "dictionary", "exponent", "table_extent", "delta_stride", "compressed_planes", "zstd_dictionary")
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     CODEC_FIELD_NUMBER: _ClassVar[int]
@@ -245,6 +263,7 @@ class Pages(_message.Message):
     STEP_FIELD_NUMBER: _ClassVar[int]
     DICTIONARY_FIELD_NUMBER: _ClassVar[int]
     EXPONENT_FIELD_NUMBER: _ClassVar[int]
+    TABLE_EXTENT_FIELD_NUMBER: _ClassVar[int]
     DELTA_STRIDE_FIELD_NUMBER: _ClassVar[int]
     COMPRESSED_PLANES_FIELD_NUMBER: _ClassVar[int]
     ZSTD_DICTIONARY_FIELD_NUMBER: _ClassVar[int]
@@ -259,10 +278,11 @@ class Pages(_message.Message):
     step: int
     dictionary: bytes
     exponent: int
+    table_extent: Extent
     delta_stride: int
     compressed_planes: int
     zstd_dictionary: int
-    def __init__(self, offset: _Optional[int] = ..., page_size_bytes: _Optional[int] = ..., codec: _Optional[str] = ..., table: _Optional[bytes] = ..., checksum: _Optional[int] = ..., encoding: _Optional[str] = ..., code_size_bytes: _Optional[int] = ..., base: _Optional[int] = ..., step: _Optional[int] = ..., dictionary: _Optional[bytes] = ..., exponent: _Optional[int] = ..., delta_stride: _Optional[int] = ..., compressed_planes: _Optional[int] = ..., zstd_dictionary: _Optional[int] = ...) -> None: ...
+    def __init__(self, offset: _Optional[int] = ..., page_size_bytes: _Optional[int] = ..., codec: _Optional[str] = ..., table: _Optional[bytes] = ..., checksum: _Optional[int] = ..., encoding: _Optional[str] = ..., code_size_bytes: _Optional[int] = ..., base: _Optional[int] = ..., step: _Optional[int] = ..., dictionary: _Optional[bytes] = ..., exponent: _Optional[int] = ..., table_extent: _Optional[_Union[Extent, _Mapping]] = ..., delta_stride: _Optional[int] = ..., compressed_planes: _Optional[int] = ..., zstd_dictionary: _Optional[int] = ...) -> None: ...
 
 class CodedStrings(_message.Message):
     __slots__ = ("tensor", "size_bytes")

@@ -44,7 +44,9 @@ def map_file(path: str, status: os.stat_result) -> Mapping | None:
         if not _has_room(status.st_size):
             return None
         with pa.memory_map(os.fsencode(path)) as source:
-            mapping = np.frombuffer(source.read_buffer(), np.uint8)
+            # Arrow has the disk fetch what is read, so read one byte and take the map behind it.
+            first_byte = source.read_buffer(1)
+            mapping = np.frombuffer(first_byte.parent or first_byte, np.uint8)
             identity = _identity(os.fstat(source.fileno()))  # the path may have a new file by now
     except OSError:  # if plain reads fail too, they will say why
         return None

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
 import snapshot
+from snapshot._formats.native.spec import outline
 from tests import forced, patterned
 from tests.forge import forge_metadata
 from tests.golden import numbered
@@ -81,6 +83,13 @@ def overwritten_without_features(path):
     return numbered(0, 9)
 
 
+def with_an_outline(path):
+    records = [{"x": np.full(2000, number)} for number in range(20)]
+    with mock.patch.object(outline, "_MIN_INDEX_BYTES", 1):
+        snapshot.write(path, records, compression="none")
+    return records
+
+
 def with_an_unknown_feature(path):
     snapshot.write(path, numbered(0, 9))
     forge_metadata(path, lambda record: record.manifest.required_features.append("unknown"))
@@ -100,6 +109,7 @@ SETTINGS = {
 }
 
 FEATURES = {
+    "outline": Feature(with_an_outline, since="0.1.0"),
     "dtypes": Feature(partial(write_golden, name="dtypes"), since="0.1.0"),
     "structures": Feature(partial(write_golden, name="structures"), since="0.1.0"),
     "encodings": Feature(partial(write_golden, name="encodings"), since="0.1.0"),

@@ -8,6 +8,7 @@ from snapshot._formats.native.read.stored_columns import length_of
 from snapshot._formats.native.read.table import Place, TensorTable
 from snapshot._formats.native.spec.encodings import MAX_ENCODED_BYTES
 from snapshot._formats.native.spec.frames import checksum
+from snapshot._formats.native.spec.outline import read_extent
 from snapshot._formats.native.spec.record_framing import padding, tensor_framing
 from snapshot._formats.native.spec.statistics import are_valid_bounds, measure
 from snapshot._model.columns import Column, size_bytes
@@ -42,9 +43,12 @@ class StoredBatch:
 
     def add_to(self, table: TensorTable, projection: Projection) -> int:
         """Add the tensors of some fields to a table, and return the row of the first."""
-        described = self.metadata.tensor_metadata
+        tensors = [(self.metadata.tensor_metadata[n], like) for n, like in projection.tensors]
+        for tensor, _ in tensors:
+            if tensor.pages.HasField("table_extent"):
+                tensor.pages.table = read_extent(self.place.file, tensor.pages.table_extent)
         try:
-            first = table.add(self.place, [(described[n], like) for n, like in projection.tensors])
+            first = table.add(self.place, tensors)
             projection.column.check_lengths(table, first)
             if length_of(projection.column, table, first) != len(self):
                 raise ValueError("its tensors differ in length")

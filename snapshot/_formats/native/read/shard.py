@@ -2,6 +2,7 @@
 
 from array import array
 from bisect import bisect_right
+from copy import copy
 from itertools import accumulate
 
 from snapshot._formats.native.read.batch import StoredBatch
@@ -11,6 +12,7 @@ from snapshot._formats.native.spec import frames, zstd
 from snapshot._formats.native.spec.entries import FieldMap, ShardEntry, top_names
 from snapshot._formats.native.spec.features import check_features
 from snapshot._formats.native.spec.frames import Frame, checksum, parse, read_frame, scan_frames
+from snapshot._formats.native.spec.outline import read_extent, read_outline
 from snapshot._formats.native.spec.schemas import decode_schema
 from snapshot._model.columns.selection import project, select
 from snapshot._model.types import Node, Struct
@@ -113,9 +115,29 @@ def load_batch(
     return StoredBatch(metadata, types.of_batch(metadata, named, path, fields), frame_offset, place)
 
 
+class Dictionaries:
+    """The zstd dictionaries in a shard's index. Those that an outline left out are read on use."""
+
+    __slots__ = ("_extents", "_file", "_loaded", "size_bytes")
+
+    def __init__(self, file: File, index: native_pb2.ShardIndex) -> None:
+        self._file = file
+        self._loaded = dictionaries_of(index)
+        extents = (found.content_extent for found in index.dictionaries if not found.content)
+        self._extents = {extent.checksum: copy(extent) for extent in extents}
+        sizes = (len(d.content) + d.content_extent.size_bytes for d in index.dictionaries)
+        self.size_bytes = 3 * sum(sizes)  # zstd keeps a copy, and tables of its own
+
+    def find(self, checksum: int) -> zstd.Dictionary | None:
+        if checksum not in self._loaded and checksum in self._extents:
+            content = read_extent(self._file, self._extents[checksum])
+            self._loaded[checksum] = zstd.Dictionary(content)
+        return self._loaded.get(checksum)
+
+
 def dictionaries_of(index: native_pb2.ShardIndex) -> dict[int, zstd.Dictionary]:
     """By their checksums."""
-    found = (zstd.Dictionary(dictionary.content) for dictionary in index.dictionaries)
+    found = (zstd.Dictionary(entry.content) for entry in index.dictionaries if entry.content)
     return {dictionary.checksum: dictionary for dictionary in found}
 
 
@@ -195,7 +217,9 @@ class Shard:
         try:
             # A resumed writer cuts an unsealed shard, which would crash whoever maps it.
             file = open_shard_file(folder, entry, mapped=bool(entry.index_offset))
-            index = read_index(file, entry)
+            # From a store, one large request is quicker than several small ones.
+            outline = None if file.mapping is None else read_outline(file, entry)
+            index = outline or read_index(file, entry)
             self._named = types.of_header(read_header(file, index), file.path)
         except SnapshotError as error:
             error.records = range(first_record, first_record + entry.num_records)
@@ -203,7 +227,7 @@ class Shard:
         self._file = file
         self._types = types
         self._fields = entry.fields
-        self._dictionaries = dictionaries_of(index)
+        self._dictionaries = Dictionaries(file, index)
         # Each batch's first record, and then the end of the last.
         self.starts = list(accumulate((b.num_records for b in index.batches), initial=first_record))
         self._index, self._extents = _locate_batches(file, entry, index)
@@ -211,16 +235,20 @@ class Shard:
     @property
     def size_bytes(self) -> int:
         """Roughly, in memory."""
-        dictionary_bytes = sum(3 * len(found.content) for found in self._dictionaries.values())
         index_bytes = len(self._index) if isinstance(self._index, bytes) else 0
-        return _SHARD_BYTES + _BATCH_BYTES * len(self.starts) + dictionary_bytes + index_bytes
+        return (
+            _SHARD_BYTES
+            + _BATCH_BYTES * len(self.starts)
+            + self._dictionaries.size_bytes
+            + index_bytes
+        )
 
     def find(self, record: int) -> int:
         return bisect_right(self.starts, record) - 1
 
     def load(self, number: int) -> StoredBatch:
         frame_offset, start, stop = self._extents[3 * number : 3 * number + 3]
-        place = Place(self._file, range(*self.starts[number : number + 2]), self._dictionaries.get)
+        place = Place(self._file, range(*self.starts[number : number + 2]), self._dictionaries.find)
         return load_batch(
             self._index[start:stop], frame_offset, self._named, self._types, place, self._fields
         )

@@ -7,6 +7,8 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from google.protobuf.message import DecodeError
+
 from snapshot._formats.native.read.batch import StoredBatch
 from snapshot._formats.native.read.shard import (
     Types,
@@ -19,6 +21,7 @@ from snapshot._formats.native.read.table import Place, TensorTable
 from snapshot._formats.native.spec import frames, zstd
 from snapshot._formats.native.spec.entries import ShardEntry
 from snapshot._formats.native.spec.frames import Frame, frame_size, parse, read_frame, scan_frames
+from snapshot._formats.native.spec.outline import make_outline
 from snapshot._model.columns import Column, size_bytes
 from snapshot._model.types import Node
 from snapshot._proto import native_pb2, snapshot_pb2
@@ -168,6 +171,7 @@ class Walk:
             self._names, self.header = self._types.of_header(header, path), frame
             return 0, None
         if frame.kind == frames.INDEX:
+            _check_outline(frame, path)
             self.index = frame
             return frame.offset, None
         if frame.kind == frames.DICTIONARY:
@@ -197,6 +201,15 @@ class Walk:
     def _locate(self, error: SnapshotError, first: int, end: int) -> SnapshotError:
         error.records = range(self._first_record + first, self._first_record + end)
         return error
+
+
+def _check_outline(frame: Frame, path: str) -> None:
+    """Readers trust an outline in place of its index."""
+    index = parse(native_pb2.ShardIndex, frame.payload, path, frame.offset)
+    with suppress(DecodeError, ValueError):
+        if not index.outline or index.outline == make_outline(index, frame.offset):
+            return
+    raise CorruptError("the index disagrees with its outline", file=path, offset=frame.offset)
 
 
 def _count_records(frame: Frame, path: str) -> int:

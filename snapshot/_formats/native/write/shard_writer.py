@@ -7,6 +7,7 @@ from xxhash import xxh3_64
 from snapshot._formats.native.spec import frames
 from snapshot._formats.native.spec.entries import ShardEntry
 from snapshot._formats.native.spec.frames import Frame
+from snapshot._formats.native.spec.outline import add_outline
 from snapshot._formats.native.spec.record_framing import dtype_code, padding, tensor_framing
 from snapshot._formats.native.write.packing import PackedBatch, PackedTensor
 from snapshot._proto import native_pb2, snapshot_pb2
@@ -101,6 +102,7 @@ class ShardWriter:
         self._output.sync()
 
     def seal(self) -> ShardEntry:
+        add_outline(self._index, self._offset)
         self._last_frame = self._put_frame(frames.INDEX, self._index.SerializeToString())
         self._index_offset = self._last_frame.offset
         self._output.finish()

@@ -15,6 +15,7 @@ BARE_READ = "bare read"
 BARE_ZSTD = "bare zstd"
 FLOOR = "floor"
 IN_MEMORY = "in memory"
+COPY, UNSYNCED_COPY = "a synced copy", "a copy without sync"
 MEMCPY = "memcpy"
 NUMPY = "numpy"
 

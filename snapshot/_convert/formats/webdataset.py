@@ -18,6 +18,8 @@ from snapshot._convert.formats.npy import StoredArray
 from snapshot._convert.tables import pick_columns
 from snapshot._model.columns import Column, Lists, group, offsets_of
 from snapshot._model.columns.layout import with_nulls
+from snapshot._model.columns.memory import allocate
+from snapshot._model.types.dtypes import Array
 from snapshot._model.python.intake import Intake
 from snapshot._model.types import Field, Node, Struct, Unknown, with_nullable
 from snapshot._model.types.join import join
@@ -164,11 +166,15 @@ def _batch(root: Struct, run: list[_Sample]) -> Batch:
 
 def _column(name: str, node: Node, samples: list[_Sample]) -> Column:
     if node == _BYTES and not name.endswith("npy"):
-        buffers = [sample.members[name] for sample in samples]
-        lengths = np.fromiter(map(len, buffers), np.int64)
-        return Lists(offsets_of(lengths), np.frombuffer(b"".join(buffers), np.uint8))
+        return _end_to_end([np.frombuffer(sample.members[name], np.uint8) for sample in samples])
     values = [sample.key if name == _KEY else _decoded(sample, name) for sample in samples]
     return Intake(node, node).read_columns(values)[1]
+
+
+def _end_to_end(values: list[Array]) -> Lists:
+    offsets = offsets_of(list(map(len, values)))
+    items = allocate(offsets[-1])
+    return Lists(offsets, np.concatenate(values, out=items) if values else items)
 
 
 def _decoded(sample: _Sample, extension: str) -> Any:

@@ -16,6 +16,7 @@ BARE_ZSTD = "bare zstd"
 FLOOR = "floor"
 IN_MEMORY = "in memory"
 COPY, UNSYNCED_COPY = "a synced copy", "a copy without sync"
+FROM_MEMORY = "writing the same records from memory"
 MEMCPY = "memcpy"
 NUMPY = "numpy"
 

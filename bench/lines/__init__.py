@@ -10,6 +10,7 @@ from bench.lines import (
     bulk,
     cold,
     growth,
+    importing,
     jpegs,
     queries,
     standalone,
@@ -28,6 +29,7 @@ _MODULES = (
     queries,
     jpegs,
     array_files,
+    importing,
     growth,
     standalone,
 )

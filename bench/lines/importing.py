@@ -69,6 +69,7 @@ def _against_copying(
         is_same = all(
             (r[fields[0]], r[fields[1]]) == (image, label) for r, (_, label, image) in pairs
         )
+        table = snap.to_arrow()
     tables.check(is_same, "the records differ from the files")
     disk.remove(checked)
 
@@ -84,9 +85,10 @@ def _against_copying(
         disk.remove(target)
         return figures
 
-    makers = {
+    makers: dict[str, Callable[[Path], object]] = {
         names.OURS: partial(snapshot.convert, source),
         names.COPY: partial(copy, syncs=True),
+        names.FROM_MEMORY: lambda target: snapshot.write(target, table),
         names.UNSYNCED_COPY: partial(copy, syncs=False),
     }
     return race({name: partial(run, make) for name, make in makers.items()}, rounds)

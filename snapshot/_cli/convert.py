@@ -119,7 +119,9 @@ def convert(
     """Convert to, from and between snapshots.
 
     SOURCE is a snapshot, native or TensorFlow's; or a file, folder or quoted pattern of Parquet,
-    Arrow IPC, TFRecord, .npy, .npz, JSON Lines or CSV. Several files are read in the order given.
+    Arrow IPC, TFRecord, .npy, .npz, JSON Lines, CSV, images, sound, WebDataset, Hugging Face, TFDS,
+    HDF5, Zarr or safetensors. Several files are read in the order given.
+
     TARGET is a snapshot unless it ends in .parquet, .arrow, .jsonl, .csv, .tfrecord, .npy or .npz.
     It appears whole or not at all.
 
@@ -127,6 +129,7 @@ def convert(
     Examples:
       snapshot convert clicks.csv clicks
       snapshot convert clicks clicks.parquet --columns user,time
+      snapshot convert photos train --split train
       snapshot convert 'records/train-*.tfrecord' train
       snapshot convert part-9.parquet part-10.parquet parts
       snapshot convert train for_tf --format tensorflow

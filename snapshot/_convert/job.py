@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from snapshot._api.options import JobOptions, TensorFlowOptions, plain_attrs, text
 from snapshot._api.read.snapshot import Snapshot
 from snapshot._api.schemas import schema_bounds
-from snapshot._convert.discovery.kinds import kind_by_name, names_other_format
+from snapshot._convert.discovery.kinds import has_known_extension, kind_by_name
 from snapshot._convert.flows import as_flow, conformed
 from snapshot._convert.formats.base import Request
 from snapshot._convert.formats.registry import SOURCE_OPTIONS, source_format_named
@@ -65,7 +65,8 @@ def convert(
 
     Args:
         source: A snapshot, open or by its path; or a file, folder, pattern or list of files of
-            Parquet, Arrow IPC, TFRecord, `.npy`, `.npz`, JSON Lines or CSV.
+            Parquet, Arrow IPC, TFRecord, `.npy`, `.npz`, JSON Lines, CSV, images, sound,
+            WebDataset, Hugging Face, TFDS, HDF5, Zarr or safetensors.
         target: The path or URL to write.
         format: "snapshot", "tensorflow", "parquet", "arrow", "jsonl", "huggingface", "tfrecord",
             "csv", "npy" or "npz". By default the target's extension decides, and without a known
@@ -176,18 +177,15 @@ def _target_format(format: str | None, place: Folder) -> str:
         return format
     name = place.split()[1]
     kind = kind_by_name(name)
-    if (
-        (kind and kind.name not in FILE_FORMATS)
-        or name == _STANDARD_OUTPUT
-        or names_other_format(name)
-        or name.lower().endswith(".json")
-    ):
+    if kind and kind.name in FILE_FORMATS and not name.lower().endswith(".json"):
+        return kind.name
+    if name == _STANDARD_OUTPUT or has_known_extension(name):
         raise ValueError(
             f"cannot write a file like {quote(name)}; use .parquet, .arrow, .jsonl, .csv, "
             ".tfrecord, .npy or .npz, no extension for a snapshot, or name the format with format= "
             "(--format)"
         )
-    return kind.name if kind else NATIVE
+    return NATIVE
 
 
 def _paths(columns: Sequence[Key | Path] | None) -> list[Path] | None:

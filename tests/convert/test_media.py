@@ -170,3 +170,9 @@ def test_a_pattern_to_parquet_with_progress():
     assert reports[-1] == (14, 14)
     assert converted("out.parquet")["label"] == [0, 1]
     assert class_names() == ["a", "b"]
+
+
+def test_a_snapshot_may_be_named_after_its_codec():
+    put("1.opus")
+    snapshot.convert("in", "speech.opus")
+    assert snapshot.open("speech.opus")[0]["audio"] == b"1.opus"

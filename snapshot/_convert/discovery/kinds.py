@@ -22,9 +22,9 @@ _FOREIGN_MAGIC = {
     b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": "an Office document, which is not supported",
 }
 _ENCRYPTED_PARQUET = b"PARE"
-_OTHER_FORMAT = re.compile(
+_KNOWN_EXTENSION = re.compile(
     r".*\.(gz|gzip|zst|zstd|bz2|xz|lz4|br|snappy|zip|tar|tgz|7z|rar"
-    r"|txt|xml|html?|ya?ml|pdf|xlsx?|xlsb|ods|geojson|bson|msgpack|pkl|pickle|joblib"
+    r"|txt|xml|html?|ya?ml|pdf|xlsx?|xlsb|ods|json|geojson|bson|msgpack|pkl|pickle|joblib"
     r"|orc|avro|lance|delta|iceberg|vortex|sqlite3?|db|duckdb|sql|lmdb|mdb|dta|sav|rds|arff"
     r"|h5|h5ad|hdf5?|nc|mat|fits|zarr|n5|safetensors|pt|pth|ckpt|onnx|gguf"
     r"|mds|beton|array_?record|riegeli|mcap|png|jpe?g|tiff?|wav|mp4)",
@@ -37,9 +37,9 @@ def kind_by_name(name: str) -> SourceFormat | None:
     return SOURCE_FORMATS[str(match.lastgroup)] if match else None
 
 
-def names_other_format(name: str) -> bool:
-    """Whether the extension is a well-known one that is of no source format."""
-    return kind_by_name(name) is None and bool(_OTHER_FORMAT.fullmatch(name))
+def has_known_extension(name: str) -> bool:
+    """Whether it is one of a well-known format, so that no snapshot or delimited text has it."""
+    return bool(_KNOWN_EXTENSION.fullmatch(name))
 
 
 def kind_of(file: InputFile) -> SourceFormat | None:
@@ -77,7 +77,7 @@ def settle_kind(file: InputFile, *, delimited: bool) -> SourceFormat:
         "it is not a snapshot, nor of a kind that is known by its name or its first bytes; "
         f"source_format= (--source-format) names one of {', '.join(SOURCE_FORMATS)}"
     )
-    if not names_other_format(file.name) or file.name.endswith((".gz", ".zst", ".bz2")):
+    if not has_known_extension(file.name) or file.name.endswith((".gz", ".zst", ".bz2")):
         reason += "; if it is delimited text, pass delimiter= (--delimiter)"
     raise UnsupportedError(reason, file=file.path)
 

@@ -19,9 +19,9 @@ from snapshot._convert.tables import pick_columns
 from snapshot._model.columns import Column, Lists, group, offsets_of
 from snapshot._model.columns.layout import with_nulls
 from snapshot._model.columns.memory import allocate
-from snapshot._model.types.dtypes import Array
 from snapshot._model.python.intake import Intake
 from snapshot._model.types import Field, Node, Struct, Unknown, with_nullable
+from snapshot._model.types.dtypes import Array
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch
 from snapshot._text import quote

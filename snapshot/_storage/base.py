@@ -55,6 +55,9 @@ class File(ABC):
         Without it, a mapped file comes from the disk one memory page at a time.
         """
 
+    def prefetch(self, offset: int, size: int) -> None:  # noqa: B027
+        """`will_read` for one range that is about to be read. It is quick if the file is cached."""
+
     def is_in_memory(self, offset: int, size: int) -> bool:
         """Whether the ends of that range can be read without waiting for a disk or a store."""
         return False

@@ -28,6 +28,10 @@ Mapping: TypeAlias = npt.NDArray[np.uint8]
 
 # Linux cuts each request to read ahead down to the device's window, which is seldom below this.
 _WINDOW_BYTES = 128 << 10
+# Asking whether a small range is cached takes longer than reading it if it is. So that is asked
+# only until this many in a row have been.
+_PROBES_AFTER_A_MISS = 16
+_ALWAYS_PROBED_BYTES = 32 << 10
 
 # A map that callers' arrays keep alive is used again, since the kernel allows only so many.
 _maps: WeakValueDictionary[Hashable, Mapping] = WeakValueDictionary()
@@ -93,6 +97,7 @@ class MappedFile(File):
         self.view = mapping.data
         self.address = mapping.ctypes.data
         self._reads_ahead = True
+        self._probes_left = _PROBES_AFTER_A_MISS
         self.path = path
         self.size = len(self.view)
 
@@ -114,6 +119,14 @@ class MappedFile(File):
             for start in range(offset - offset % mmap.PAGESIZE, stop, _WINDOW_BYTES):
                 length = min(stop - start, _WINDOW_BYTES)
                 _madvise(self.address + start, length, mmap.MADV_WILLNEED)
+
+    def prefetch(self, offset: int, size: int) -> None:
+        if self._probes_left or size >= _ALWAYS_PROBED_BYTES:
+            if self.is_in_memory(offset, size):
+                self._probes_left = max(self._probes_left - 1, 0)
+            else:
+                self._probes_left = _PROBES_AFTER_A_MISS
+                self.will_read([(offset, size)])
 
     def is_in_memory(self, offset: int, size: int) -> bool:
         if sys.platform == "win32":

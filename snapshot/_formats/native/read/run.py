@@ -23,8 +23,6 @@ from snapshot._threads import map_threaded
 _TASK_BYTES = 8 << 20
 # Decoding this many pages one by one costs less than setting out to decode them together.
 _FEW_PAGES = 3
-# For less, asking the disk in advance costs more than it saves.
-_MIN_HINTED_BYTES = 12 << 10
 
 
 def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
@@ -92,8 +90,8 @@ def _read_pages(
     """Consecutive pages as they are stored, verified. `first_page` is the one at `offset`."""
     edges, file, is_unread = table.edges.view, table.places[tensor].file, table.is_unread.view
     start, size = offset + edges[first] - edges[first_page], edges[end] - edges[first]
-    if size >= _MIN_HINTED_BYTES and is_unread[end - 1] and not file.is_in_memory(start, size):
-        file.will_read([(start, size)])
+    if is_unread[end - 1]:
+        file.prefetch(start, size)
     data = file.view[start : start + size] if file.address else file.read(start, size)
     if end - first == 1:
         if table.verify and checksum(data) != table.checksums.view[first]:

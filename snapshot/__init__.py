@@ -10,6 +10,7 @@ from snapshot.errors import SnapshotError
 if TYPE_CHECKING:
     from snapshot._api.edit.editor import Edit
     from snapshot._api.edit.revisions import Revision, history, tag, untag
+    from snapshot._api.read.batching import Batches
     from snapshot._api.read.snapshot import Snapshot, concat, mix, open
     from snapshot._api.read.tensor import LazyTensor
     from snapshot._api.write.writer import Writer
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Batches",
     "Cleanup",
     "DispatcherConfig",
     "Edit",
@@ -73,6 +75,7 @@ register_old_modules()
 # Imported on first use, so that a program starts quickly, and the command can take charge of
 # Ctrl-C before anything slow is loaded.
 _LAZY = {
+    "Batches": "snapshot._api.read.batching",
     "Cleanup": "snapshot._jobs.gc",
     "DispatcherConfig": "snapshot._jobs.build",
     "Edit": "snapshot._api.edit.editor",

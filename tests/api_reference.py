@@ -12,7 +12,7 @@ import snapshot
 PACKAGE = Path(snapshot.__file__).parent
 PAGE = PACKAGE.parent / "docs" / "api.md"
 # These import heavy packages, so their source is read without running it.
-ADAPTERS = ["ray"]
+ADAPTERS = ["ray", "torch"]
 INTRODUCTION = """\
 # API reference
 
@@ -95,6 +95,7 @@ def describe_class(name, node, internal):
 
 # What callers cannot use, though the name does not say so.
 INTERNAL = {
+    "Batches": {"__init__", "of"},
     "Field": {"origin", "item", "is_dense", "fixed_shape", "parts"},
     "LazyTensor": {"__init__"},
     "Metadata": {"from_message"},

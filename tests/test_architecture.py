@@ -19,7 +19,8 @@ PACKAGE = Path(snapshot.__file__).parent
 LAYERS = [
     ["__main__", "_cli"],
     ["__init__", "_old_pickles"],
-    ["_convert", "_jobs", "ray"],
+    ["_convert", "_jobs", "ray", "torch"],
+    ["_torch"],
     ["_api"],
     ["_preview"],
     ["_display"],

@@ -120,7 +120,7 @@ def test_bad_options_are_refused_at_once(snap, options):
 
 
 def test_records_as_large_as_a_block_get_the_global_order(snap, monkeypatch):
-    monkeypatch.setattr("snapshot._api.read.batching.BLOCK_BYTES", 8)
+    monkeypatch.setattr("snapshot._api.read.batching.epoch.BLOCK_BYTES", 8)
     assert order(snap, shuffle="block") == order(snap, shuffle=True)
 
 
@@ -135,6 +135,6 @@ def test_a_window_of_large_records_keeps_its_order_and_is_not_held(tmp_path, mon
 
     expected = order()
     assert not source.takes
-    monkeypatch.setattr("snapshot._api.read.batching._MAX_WINDOW_BYTES", 1 << 20)
+    monkeypatch.setattr("snapshot._api.read.batching.epoch._MAX_WINDOW_BYTES", 1 << 20)
     assert order() == expected
     assert max(map(len, source.takes)) == 50

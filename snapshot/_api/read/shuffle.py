@@ -3,6 +3,7 @@
 Training runs resume from these, so they must never change.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,10 @@ _ROUNDS = 6
 BLOCK_BYTES = 256 << 10
 _MAX_BLOCK_RECORDS = 4096
 _WINDOW_BLOCKS = 64
+
+_STREAM_BLOCK_BYTES = 8 << 20
+_MAX_STREAM_BLOCK_RECORDS = 1 << 16
+_STREAM_WINDOW_BLOCKS = 16
 
 
 class Permutation:
@@ -52,11 +57,14 @@ class Permutation:
 class Window:
     """Some runs of consecutive records, and the order in which to serve all their records."""
 
+    first: int  # how many records are served before it
     runs: list[range]
     order: Array
 
     def indices(self) -> Array:
         """The records, in the order in which to serve them."""
+        if len(self.runs) == 1:
+            return self.order + self.runs[0].start
         return np.concatenate([np.arange(run.start, run.stop) for run in self.runs])[self.order]
 
 
@@ -74,6 +82,11 @@ class BlockOrder:
         self._shift = int(random_keys(1, "shift", *self._labels)[0]) % max(length, 1)
         self.window_records = _WINDOW_BLOCKS * self._block
 
+    def windows(self, start: int) -> Iterator[Window]:
+        """From the one that holds position `start`."""
+        size = self.window_records
+        return map(self.window, range(start // size, -(-self._length // size)))
+
     def window(self, number: int) -> Window:
         first, end = number * _WINDOW_BLOCKS, (number + 1) * _WINDOW_BLOCKS
         blocks = sorted(self._blocks[np.arange(first, min(end, self._num_full))].tolist())
@@ -86,4 +99,58 @@ class BlockOrder:
             runs += [range(start, min(start + count, self._length))]
             runs += [range(start + count - self._length)]
         order = sorted_at_random(sum(map(len, runs)), random_keys(1, number, *self._labels)[0])
-        return Window([run for run in runs if run], order)
+        return Window(number * self.window_records, [run for run in runs if run], order)
+
+
+class StreamOrder:
+    """Large blocks, dealt out to lanes. Place `p` of the order comes from lane `p % num_lanes`.
+
+    The seed alone lines the blocks up, and each lane owns one stretch of that line, which may start
+    and end within a block. Each epoch, a lane reorders its whole blocks, and mixes them in windows.
+    """
+
+    def __init__(
+        self, length: int, record_bytes: int, num_lanes: int, seed: int, epoch: int
+    ) -> None:
+        self._length, self._num_lanes = length, num_lanes
+        self._labels = ("stream", seed, epoch)
+        fitting = _STREAM_BLOCK_BYTES >> record_bytes.bit_length()
+        self._block = min(max(fitting, 1), _MAX_STREAM_BLOCK_RECORDS)
+        self._num_full = length // self._block
+        self._line = Permutation(self._num_full, "lanes", seed)
+        # Every lane cuts its windows at the same positions, and none of them is very short.
+        self._num_slots = max(-(-(length // num_lanes) // self._block), 1)
+        self._num_windows = -(-self._num_slots // _STREAM_WINDOW_BLOCKS)
+        self.window_records = -(-self._num_slots // self._num_windows) * self._block
+
+    def windows(self, lane: int, start: int) -> Iterator[Window]:
+        """A lane's windows, from the one that holds its position `start`."""
+        first = ((start // self._block + 1) * self._num_windows - 1) // self._num_slots
+        numbers = range(min(first, self._num_windows - 1), self._num_windows)
+        return (self._window(lane, number) for number in numbers)
+
+    def _window(self, lane: int, number: int) -> Window:
+        block, low, high = self._block, self._lane_start(lane), self._lane_start(lane + 1)
+        whole = range(-(-low // block), high // block)
+        first, end = (n * self._num_slots // self._num_windows for n in (number, number + 1))
+        stretches = []
+        if number == self._num_windows - 1:  # it also takes the parts of blocks at both ends
+            end, head_end = len(whole), min(whole.start * block, high)
+            stretches = [range(low, head_end), range(max(whole.stop * block, head_end), high)]
+        slots = Permutation(len(whole), lane, *self._labels)[np.arange(first, end)]
+        stretches += [range(whole[s] * block, (whole[s] + 1) * block) for s in slots.tolist()]
+        runs = sorted(map(self._records_at, filter(None, stretches)), key=lambda run: run.start)
+        key = random_keys(1, lane, number, *self._labels)[0]
+        return Window(first * block, runs, sorted_at_random(sum(map(len, runs)), key))
+
+    def _lane_start(self, lane: int) -> int:
+        share, extra = divmod(self._length, self._num_lanes)
+        return lane * share + min(lane, extra)
+
+    def _records_at(self, stretch: range) -> range:
+        """The records at a stretch of the line within one block. The short block stays last."""
+        number, skipped = divmod(stretch.start, self._block)
+        if number < self._num_full:
+            number = int(self._line[np.array([number])][0])
+        start = number * self._block + skipped
+        return range(start, start + len(stretch))

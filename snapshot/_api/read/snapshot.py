@@ -16,7 +16,7 @@ import numpy.typing as npt
 
 from snapshot._api.options import as_revision, whole_number
 from snapshot._api.read import arguments
-from snapshot._api.read.batching import BatchOptions, hand_over, read_batches
+from snapshot._api.read.batching import Batches, BatchOptions, hand_over
 from snapshot._api.read.filtering import find_matches
 from snapshot._api.read.opening import Lease
 from snapshot._api.read.tensor import LazyTensor
@@ -156,27 +156,51 @@ class Snapshot:
         self,
         batch_size: int,
         *,
-        shuffle: bool | Literal["block"] = False,
+        shuffle: bool | Literal["block", "stream"] = False,
         seed: int = 0,
         epoch: int = 0,
         rank: int = 0,
         world_size: int = 1,
         start: int = 0,
         drop_last: bool = False,
-    ) -> Iterator[Any]:
-        """One pass over the records, as columns.
+        streams: int | None = None,
+        pad: float | Mapping[Any, float] | None = None,
+        bucket_by: Key | Path | None = None,
+        prefetch: int | None = None,
+    ) -> Batches:
+        """One pass over the records, as columns: an iterator with a length and a state.
 
         Args:
             batch_size: The number of records in each batch but the last.
             shuffle: True for a global permutation; "block" to mix runs of records, which is
-                faster. `seed` and `epoch` fix the order, on every machine.
-            rank: With `world_size`, which share of the batches to take: every `world_size`-th.
-            start: How many records all ranks together have already consumed.
+                faster; "stream" to have each rank read only its own large blocks, which suits an
+                object store. `seed` and `epoch` fix the order, on every machine.
+            rank: With `world_size`, which share to take: every `world_size`-th batch or, with
+                "stream", every `world_size`-th record.
+            start: How many records all ranks together have already consumed. With "stream", the
+                order also depends on `streams`, and with `bucket_by` on `batch_size`.
             drop_last: Give every rank the same number of batches, all of them full.
+            streams: How many lanes "stream" deals the blocks out to. By default `world_size`.
+            pad: Stack each numeric field of varying size, filled with this value, and add
+                `FIELD_mask`, which is true for real items. A dict pads only the fields it names.
+            bucket_by: A field. Each batch is drawn from records in which it has a like length.
+            prefetch: The most batches to read ahead on a thread, within 64 MiB. By default up to
+                256 where reading is slow: from a store, through `map`, or of large batches.
         """
-        options = BatchOptions(batch_size, shuffle, seed, epoch, rank, world_size, start, drop_last)
-        columns = read_batches(self._open_source(), options)
-        return map(lambda column: self._open_source().to_columns(column), columns)  # noqa: C417
+        options = BatchOptions(
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            epoch=epoch,
+            rank=rank,
+            world_size=world_size,
+            start=start,
+            drop_last=drop_last,
+            streams=streams,
+            bucket_by=None if bucket_by is None else as_path(bucket_by),
+            prefetch=prefetch,
+        )
+        return Batches.of(self._open_source, options, pad)
 
     def tensor(self, index: int, field: Key | Path = ()) -> LazyTensor | None:
         """One record's numeric tensor, of which slicing reads only part. None for a null."""

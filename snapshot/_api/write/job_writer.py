@@ -92,6 +92,24 @@ class JobWriter(Writer):
             else:
                 self._write_iterable(iter(records))
 
+    def write_batches(self, batches: Iterable[Any]) -> None:
+        """Add whatever `write_batch` accepts, many times, skipping the resumed records."""
+        num_read = 0
+
+        def read(batch: Any) -> Iterator[tuple[Node, Column]]:
+            nonlocal num_read
+            with schema_errors(num_read):
+                if is_tabular(batch):
+                    self._inherit_attrs_of(batch)
+                    pieces = feeds.held_arrow_columns(batch)
+                else:
+                    pieces = [self._batcher.read_columns(batch)]
+            num_read += sum(len(column) for _, column in pieces)
+            return hand_over(pieces)
+
+        if not self.is_done:
+            self.write_columns(chain.from_iterable(map(read, batches)), stays=False)
+
     def _write_iterable(self, items: Iterator[Any]) -> None:
         first = list(islice(items, 1))
         are_tables = any(map(is_table, first))

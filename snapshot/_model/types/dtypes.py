@@ -99,7 +99,7 @@ _NUMBERS_BY_TYPE = {dtype.numpy: dtype for dtype in NUMBERS.values() if dtype.is
 
 
 def dtype_of(spec: Any) -> DType:
-    """The type that a name, a numpy dtype, `str` or `bytes` stands for, or a `TypeError`."""
+    """The type that a name, a numpy or PyTorch dtype, `str` or `bytes` stands for."""
     if isinstance(spec, np.dtype) and spec in _NUMBERS_BY_TYPE:
         return _NUMBERS_BY_TYPE[spec]
     dtype = named_dtype(_canonical(spec)) if isinstance(spec, str) else None
@@ -116,6 +116,8 @@ def _canonical(name: str) -> str:
 
 
 def _numpy_name(spec: Any) -> str:
+    if type(spec).__module__ == "torch" and type(spec).__name__ == "dtype":
+        return str(spec).removeprefix("torch.")
     try:
         dtype = np.dtype(spec)
     except (TypeError, ValueError, SyntaxError):

@@ -83,8 +83,9 @@ def test_buckets_leave_little_padding(tokens, options):
     masks = [b["tokens_mask"] for b in tokens.batches(32, pad=0, bucket_by="tokens", **options)]
     assert sum(mask.sum() for mask in masks) > 0.9 * sum(mask.size for mask in masks)
     if options["shuffle"]:
+        # Two lanes for each rank make pairs of batches alike.
         widths = [mask.shape[1] for mask in masks]
-        assert abs(np.corrcoef(widths[:-1], widths[1:])[0, 1]) < 0.2
+        assert abs(np.corrcoef(widths[:-2], widths[2:])[0, 1]) < 0.2
 
 
 def test_the_bucketed_order_is_the_same_in_every_release(tmp_path):

@@ -58,7 +58,7 @@ def test_an_error_comes_where_its_batch_would_have(snap):
 
 
 def test_damage_costs_no_earlier_batch(tmp_path):
-    rows = np.random.default_rng(0).integers(0, 256, (40, 1 << 14), np.uint8)
+    rows = np.random.default_rng(0).integers(0, 256, (1100, 1 << 14), np.uint8)
     snapshot.write(tmp_path, rows, compression="none")
     eighth = list(snapshot.open(tmp_path).batches(2, shuffle=True))[7][0].tobytes()
     (shard,) = tmp_path.rglob("*.shard")

@@ -139,7 +139,7 @@ class StreamOrder:
             stretches = [range(low, head_end), range(max(whole.stop * block, head_end), high)]
         slots = Permutation(len(whole), lane, *self._labels)[np.arange(first, end)]
         stretches += [range(whole[s] * block, (whole[s] + 1) * block) for s in slots.tolist()]
-        runs = sorted(map(self._records_at, filter(None, stretches)), key=lambda run: run.start)
+        runs = self._runs([stretch for stretch in stretches if stretch])
         key = random_keys(1, lane, number, *self._labels)[0]
         return Window(first * block, runs, sorted_at_random(sum(map(len, runs)), key))
 
@@ -147,10 +147,10 @@ class StreamOrder:
         share, extra = divmod(self._length, self._num_lanes)
         return lane * share + min(lane, extra)
 
-    def _records_at(self, stretch: range) -> range:
-        """The records at a stretch of the line within one block. The short block stays last."""
-        number, skipped = divmod(stretch.start, self._block)
-        if number < self._num_full:
-            number = int(self._line[np.array([number])][0])
-        start = number * self._block + skipped
-        return range(start, start + len(stretch))
+    def _runs(self, stretches: list[range]) -> list[range]:
+        """The records at stretches of the line, each within a block. The short block stays last."""
+        blocks, skipped = np.divmod([stretch.start for stretch in stretches], self._block)
+        is_full = blocks < self._num_full
+        blocks[is_full] = self._line[blocks[is_full]]
+        starts = (blocks * self._block + skipped).tolist()
+        return [range(a, a + n) for a, n in sorted(zip(starts, map(len, stretches), strict=True))]

@@ -33,7 +33,7 @@ def columns_of(batches: Any) -> Iterable[Any]:
     is_data_loader = is_instance(batches, _DATA_LOADER)
     if is_data_loader and stream.collate_fn is sys.modules["torch.utils.data"].default_collate:
         return map(_from_default_collate, stream)
-    return iter(stream)
+    return iter(batches)
 
 
 def _from_default_collate(batch: Any) -> Any:

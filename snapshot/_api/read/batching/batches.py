@@ -25,6 +25,13 @@ class Batches:
         self._present = present
         self._begin(epoch)
 
+    def _begin(self, epoch: Epoch) -> None:
+        self._epoch = epoch
+        self._columns: Iterator[Column] | None = None
+        self._pid = os.getpid()
+        self._num_received = 0
+        self._has_ended = self._is_complete = False
+
     @classmethod
     def of(cls, open_source: Callable[[], Source], options: BatchOptions, pad: Any) -> Self:
         source = open_source()
@@ -70,13 +77,6 @@ class Batches:
         """
         dataset = self._epoch.dataset
         self._begin(Epoch(dataset, resumed_options(dataset, self._epoch.options, state)))
-
-    def _begin(self, epoch: Epoch) -> None:
-        self._epoch = epoch
-        self._columns: Iterator[Column] | None = None
-        self._pid = os.getpid()
-        self._num_received = 0
-        self._has_ended = self._is_complete = False
 
     def _consumed(self) -> int:
         return self._epoch.deal.consumed(self._num_received)

@@ -105,7 +105,7 @@ class Epoch:
         record_bytes = layout.fixed_bytes(source.root)
         if self._is_global and record_bytes and source.concurrent_reads == 1:
             count = min(_TAKEN_RECORDS, _TAKEN_BYTES // record_bytes) // options.batch_size
-            if count > 1 and not source.is_computed:
+            if count > 1 and len(source) > _TAKEN_RECORDS and not source.is_computed:
                 return self._taken_together(count)
         return map(partial(Job.run, source=source), self._jobs())
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -10,16 +10,13 @@ from snapshot._formats.source import Source
 from snapshot._model import columns
 from snapshot._model.columns import Column
 from snapshot._model.columns.selection import Selection, project_column
+from snapshot._model.python.tabular import is_instance
 from snapshot._model.types.dtypes import Array
 from snapshot._views.base import Records, View
 from snapshot._views.cast import Cast
 from snapshot._views.concat import Concat
-from snapshot._views.images import DecodedImages
 from snapshot._views.map import Mapped
 from snapshot._views.select import Selected
-
-# Views whose record `i` is made from their source's record `i` alone.
-_RECORD_WISE = (Cast, DecodedImages, Mapped, Selected)
 
 
 class Job(NamedTuple):
@@ -48,20 +45,28 @@ def runs_functions(source: Source) -> bool:
         return False
     if isinstance(source, Concat):
         return any(map(runs_functions, source.parts))
-    if isinstance(source, DecodedImages | Mapped):
-        return True
-    return isinstance(source, View) and runs_functions(source.source)
+    return _is_function(source) or (isinstance(source, View) and runs_functions(source.source))
 
 
 def inputs_of(source: Source) -> Source:
     """What a source's functions work on. It is read in bulk, and they run a batch at a time."""
-    while isinstance(source, _RECORD_WISE) and runs_functions(source):
+    while _works_record_by_record(source):
         source = source.source
     return source
 
 
+def _is_function(source: Source) -> bool:
+    # By name, since importing that view loads Pillow.
+    return isinstance(source, Mapped) or is_instance(source, "snapshot._views.images.DecodedImages")
+
+
+def _works_record_by_record(source: Source) -> TypeGuard[View]:
+    """Whether it is a function, or lies over one and keeps each record in its place."""
+    return runs_functions(source) and (isinstance(source, Cast | Selected) or _is_function(source))
+
+
 def _with_inputs(source: Source, inputs: Source) -> Source:
-    if not (isinstance(source, _RECORD_WISE) and runs_functions(source)):
+    if not _works_record_by_record(source):
         return inputs
     view = copy.copy(source)
     view.source = _with_inputs(source.source, inputs)

@@ -62,7 +62,7 @@ fuzz: .venvs/fuzz/ready
 		.venvs/fuzz/bin/python -m tests.fuzz.fuzz_$$fuzzer -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
 
-bench: .venvs/bench/ready
+bench: $(foreach name,bench frameworks litdata mosaic,.venvs/$(name)/ready)
 	rm -f bench/results.json
 	.venvs/bench/bin/python -m bench
 	.venvs/bench/bin/python -m bench.report
@@ -94,6 +94,19 @@ check-proto: .venvs/protoc/ready
 	rm -rf $(@D)
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge python pip
 	$(@D)/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# Two peers of the loader, whose requirements clash with ours and each other's. Both would also
+# bring torchvision and the clients of several clouds, which reading local tokens does not need.
+litdata_peer := litdata==0.2.76
+litdata_packages := lightning-utilities numpy boto3 requests tifffile obstore tqdm
+mosaic_peer := mosaicml-streaming==0.13.0
+mosaic_packages := boto3 Brotli 'numpy<2.2' python-snappy tqdm 'transformers<5' 'xxhash<4' zstd \
+	catalogue pillow psutil
+.venvs/litdata/ready .venvs/mosaic/ready: .venvs/%/ready: Makefile
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet torch==2.13.0 $($*_packages)
+	$(@D)/bin/python -m pip install --quiet --no-deps $($*_peer)
 	touch $@
 
 # This generator's code runs on every protobuf from 4.25 on. It needs Python 3.11 or 3.12.

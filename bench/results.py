@@ -11,8 +11,8 @@ DEFAULT_PATH = Path(__file__).with_name("results.json")
 NO_WORKLOAD = ""
 TIMES = "\N{MULTIPLICATION SIGN}"
 
-Metric = Literal["time", "size", "heap", "read"]
-# For each contender, its figure in each round, in seconds or bytes. The first is the reference.
+Metric = Literal["time", "size", "heap", "read", "requests"]
+# Each contender's figure in each round, in seconds, bytes or requests. The first is the reference.
 Samples = dict[str, list[float]]
 Measurement = dict[Metric, Samples]
 
@@ -23,6 +23,8 @@ def ratio(numerators: list[float], denominators: list[float]) -> float:
 
 
 def show(value: float, metric: Metric) -> str:
+    if metric == "requests":
+        return show_number(value)
     if metric != "time":
         unit, size = ("MiB", 2**20) if value >= 2**17 else ("KiB", 2**10)
         return f"{show_number(value / size)} {unit}"

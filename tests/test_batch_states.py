@@ -156,3 +156,13 @@ def test_an_even_deal_leaves_out_only_what_no_deal_could_share(shuffle, batch_si
             dealt += ours
         left_out = (length - 2) % 3 if batch_size == 1 or length < 5 else 0
         assert sorted(dealt) == list(range(2, length - left_out))
+
+
+def test_a_state_belongs_to_its_revision(tmp_path):
+    snapshot.write(tmp_path, COLUMNS)
+    state = snapshot.open(tmp_path).shuffle().batches(4).state_dict()
+    with snapshot.edit(tmp_path) as edit:
+        edit.update([3], {"n": [-1]})
+    with pytest.raises(ValueError, match="another snapshot, revision or view"):
+        snapshot.open(tmp_path).shuffle().batches(4).load_state_dict(state)
+    assert snapshot.open(tmp_path, revision=1).shuffle().batches(4).state_dict() == state

@@ -42,7 +42,7 @@ def test_the_order_is_the_same_in_every_release(snap):
 @pytest.mark.parametrize(
     ("length", "record_bytes", "lanes", "digest"),
     [
-        (200_003, 4096, 3, "25fd14752a70a8d0"),
+        (200_003, 4097, 3, "25fd14752a70a8d0"),
         (2_300_000, 8, 2, "2eaf0abc0309c6a8"),
         (9_001, 5 << 20, 1, "144fffbd435ad499"),
     ],
@@ -59,6 +59,12 @@ def test_lanes_are_of_equal_length_and_hold_every_record_once(lanes):
         found = [lane(orders.StreamOrder(length, 8, lanes, 0, 0), n) for n in range(lanes)]
         assert list(map(len, found)) == [len(range(n, length, lanes)) for n in range(lanes)]
         assert sorted(np.concatenate(found)) == list(range(length))
+
+
+def test_the_size_of_a_block_is_the_same_in_every_release():
+    sizes = {0: 65_536, 128: 65_536, 129: 32_768, 4096: 2048, 4097: 1024, 9 << 20: 1}
+    for record_bytes, block in sizes.items():
+        assert orders.StreamOrder(1 << 30, record_bytes, 1, 0, 0).window_records == 16 * block
 
 
 def test_a_window_deep_in_a_huge_order_is_found_at_once():

@@ -15,6 +15,7 @@ from bench.lines import (
     queries,
     standalone,
     streams,
+    training,
     views,
 )
 from bench.lines.line import Line, Question
@@ -25,6 +26,7 @@ _MODULES = (
     cold,
     any_size,
     streams,
+    training,
     views,
     queries,
     jpegs,

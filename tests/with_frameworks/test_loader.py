@@ -151,9 +151,7 @@ def test_every_dtype_comes_back(tmp_path, way):
 @pytest.mark.parametrize("shuffle", SHUFFLES)
 def test_writing_to_a_batch_changes_nothing_else(tmp_path, shuffle, compression):
     rows = np.random.default_rng(0).integers(1, 1 << 62, (2000, 4))
-    snap = stored(
-        tmp_path, {"x": rows, "y": list(rows[:-1]) + [rows[0, :1]]}, compression=compression
-    )
+    snap = stored(tmp_path, {"x": rows, "y": [*rows[:-1], rows[0, :1]]}, compression=compression)
     loader = Loader(snap, 64, shuffle=shuffle)
     for batch in (batch for _ in range(2) for batch in loader):
         assert batch["x"].all() and batch["y"][0].all()
@@ -239,7 +237,7 @@ def test_loaders_are_written_as_their_records(snap, tmp_path):
     assert list(stored(tmp_path / "nested", DataLoader(records, 2), batched=True)) == records
     assert_same(stored(tmp_path / "ours", Loader(snap, 64), batched=True)[:], snap[:])
     with pytest.warns(UserWarning, match="each batch of this DataLoader is stored as one record"):
-        assert snapshot.write(tmp_path / "warned", pairs) == 3
+        assert snapshot.write(tmp_path / "warned", DataLoader(x, 2)) == 3
 
 
 def test_the_code_of_the_training_page(tmp_path):

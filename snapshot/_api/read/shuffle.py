@@ -114,7 +114,7 @@ class StreamOrder:
     ) -> None:
         self._length, self._num_lanes = length, num_lanes
         self._labels = ("stream", seed, epoch)
-        fitting = _STREAM_BLOCK_BYTES >> record_bytes.bit_length()
+        fitting = _STREAM_BLOCK_BYTES >> (record_bytes - 1).bit_length()
         self._block = min(max(fitting, 1), _MAX_STREAM_BLOCK_RECORDS)
         self._num_full = length // self._block
         self._line = Permutation(self._num_full, "lanes", seed)

@@ -14,7 +14,6 @@ from snapshot._model.python.tabular import is_instance
 from snapshot._model.types.dtypes import Array
 from snapshot._views.base import Records, View
 from snapshot._views.cast import Cast
-from snapshot._views.concat import Concat
 from snapshot._views.map import Mapped
 from snapshot._views.select import Selected
 
@@ -39,15 +38,6 @@ class Job(NamedTuple):
         return source.take(self.records)
 
 
-def runs_functions(source: Source) -> bool:
-    """Whether records are so costly to make, or so large, that only those wanted may be read."""
-    if not source.is_computed:
-        return False
-    if isinstance(source, Concat):
-        return any(map(runs_functions, source.parts))
-    return _is_function(source) or (isinstance(source, View) and runs_functions(source.source))
-
-
 def inputs_of(source: Source) -> Source:
     """What a source's functions work on. It is read in bulk, and they run a batch at a time."""
     while _works_record_by_record(source):
@@ -55,14 +45,11 @@ def inputs_of(source: Source) -> Source:
     return source
 
 
-def _is_function(source: Source) -> bool:
-    # By name, since importing that view loads Pillow.
-    return isinstance(source, Mapped) or is_instance(source, "snapshot._views.images.DecodedImages")
-
-
 def _works_record_by_record(source: Source) -> TypeGuard[View]:
     """Whether it is a function, or lies over one and keeps each record in its place."""
-    return runs_functions(source) and (isinstance(source, Cast | Selected) or _is_function(source))
+    # By name, since importing that view loads Pillow.
+    decodes = is_instance(source, "snapshot._views.images.DecodedImages")
+    return source.is_computed and (decodes or isinstance(source, Cast | Mapped | Selected))
 
 
 def _with_inputs(source: Source, inputs: Source) -> Source:

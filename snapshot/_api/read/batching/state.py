@@ -34,7 +34,7 @@ class Dataset:
     @cached_property
     def record_bytes(self) -> int:
         """The size that orders cut their blocks by."""
-        return self.source.mean_record_bytes()
+        return self.source.block_record_bytes()
 
     @cached_property
     def lengths(self) -> Array:

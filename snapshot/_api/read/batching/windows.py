@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from snapshot._api.read.batching.dealing import Deal, as_array
-from snapshot._api.read.batching.jobs import Job, runs_functions
+from snapshot._api.read.batching.jobs import Job
 from snapshot._api.read.batching.options import BatchOptions
 from snapshot._api.read.shuffle import Window
 from snapshot._formats.source import Source
@@ -104,9 +104,9 @@ def _read_window(source: Source, window: Window, max_bytes: int) -> Job:
 
 
 def _read_runs(source: Source, runs: list[range], max_bytes: int) -> list[Column] | None:
-    """The runs' records, or None as soon as they prove to take too much memory."""
+    """The runs' records, or None if they take too much memory, or a function makes them."""
     expected_bytes = sum(map(len, runs)) * source.mean_record_bytes()
-    if runs_functions(source) or expected_bytes >= max_bytes:
+    if source.is_computed or expected_bytes >= max_bytes:
         return None
     if layout.fixed_bytes(source.root) is not None:
         return map_threaded(lambda r: source.read(r.start, r.stop), runs, source.concurrent_reads)

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from snapshot._api.edit.arguments import check_added
 from snapshot._api.edit.parts import Parts
-from snapshot._api.read.batching import BatchOptions, read_batches
+from snapshot._api.read.batching import in_batches
 from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
 from snapshot._formats.native import Part, Receipts, work_of
@@ -21,8 +21,6 @@ from snapshot._model.types import Node, Unknown
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch, schema_errors
 from snapshot._progress import Progress
-from snapshot._views.rows import span
-from snapshot._views.subset import Subset
 from snapshot.errors import SchemaError, SnapshotError
 
 # Each checkpoint ends a shard, so they come quickly only while a job may still prove short.
@@ -66,10 +64,7 @@ class Computation:
         """If there are no records, one empty batch, whose result gives the type."""
         if not records:
             return iter([layout.empty(self.source.root)])
-        return read_batches(
-            Subset(self.source, span(records)),
-            BatchOptions(self.batch_size, False, 0, 0, 0, 1, 0, False),
-        )
+        return in_batches(self.source.scan(records.start, records.stop), self.batch_size)
 
     def write_batch(self, writer: JobWriter, batch: Column) -> None:
         """Adds all the batch's results, or none."""

@@ -96,19 +96,15 @@ class JobWriter(Writer):
         """Add whatever `write_batch` accepts, many times, skipping the resumed records."""
         num_read = 0
 
-        def read(batch: Any) -> Iterator[tuple[Node, Column]]:
+        def read(batch: Any) -> tuple[Node, Column]:
             nonlocal num_read
             with schema_errors(num_read):
-                if is_tabular(batch):
-                    self._inherit_attrs_of(batch)
-                    pieces = feeds.held_arrow_columns(batch)
-                else:
-                    pieces = [self._batcher.read_columns(batch)]
-            num_read += sum(len(column) for _, column in pieces)
-            return hand_over(pieces)
+                node, column = self.read_batch(batch)
+            num_read += len(column)
+            return node, column
 
         if not self.is_done:
-            self.write_columns(chain.from_iterable(map(read, batches)), stays=False)
+            self.write_columns(map(read, batches), stays=False)
 
     def _write_iterable(self, items: Iterator[Any]) -> None:
         first = list(islice(items, 1))

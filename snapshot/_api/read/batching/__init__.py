@@ -2,6 +2,6 @@
 
 from snapshot._api.read.batching.batches import Batches
 from snapshot._api.read.batching.options import BatchOptions
-from snapshot._api.read.batching.scanning import hand_over
+from snapshot._api.read.batching.scanning import hand_over, in_batches
 
-__all__ = ["BatchOptions", "Batches", "hand_over"]
+__all__ = ["BatchOptions", "Batches", "hand_over", "in_batches"]

@@ -11,6 +11,10 @@ from snapshot._model.columns import Column
 T = TypeVar("T")
 
 
+def in_batches(pieces: Iterable[Column], batch_size: int) -> Iterator[Column]:
+    return map(columns.concat, _regroup(pieces, batch_size))
+
+
 def deal_pieces(pieces: Iterable[Column], options: BatchOptions) -> Iterator[Column]:
     """This rank's batches from a stream of pieces whose length is found only at its end."""
     batches = _regroup(pieces, options.batch_size)

@@ -207,7 +207,7 @@ def test_what_a_target_cannot_hold_is_refused_by_name(tmp_path, store, format, v
     source = store({"id": 0, "odd": value} for value in values)
     with pytest.raises(UnsupportedError, match=f"field 'odd': .*{message}.*columns=") as caught:
         snapshot.convert(source, tmp_path / "out", format=format)
-    assert not str(caught.value).startswith("record") or "record 1," in str(caught.value)
+    assert "record 0" not in str(caught.value)  # it is always the second value that is at fault
     assert os.listdir(tmp_path) == ["source"]
 
 
@@ -243,6 +243,11 @@ def test_hugging_face_gets_features(tmp_path, store):
         "png": {"_type": "Image"},
         "raw": {"_type": "Value", "dtype": "binary"},
     }
+    snapshot.convert(tmp_path / "out", tmp_path / "back")
+    back = snapshot.open(tmp_path / "back")
+    np.testing.assert_equal(back[0], record | {"png": {"bytes": png, "path": None}})
+    assert back.schema["label"].attrs == schema["label"].attrs
+    assert back.schema["frames"] == schema["frames"]
 
 
 @pytest.mark.parametrize("format", ["parquet", "tfrecord", "huggingface"])

@@ -64,7 +64,7 @@ class Flattener:
     def misfit(self, mismatch: Mismatch, first_record: int) -> UnsupportedError:
         reason = mismatch.to_error(first_record).reason
         cure = f"cast or filter the records first, or {LEAVE_OUT}"
-        return UnsupportedError(f"{reason}, so {self._target} cannot store it; {cure}")
+        return UnsupportedError(f"{self._target} cannot hold {reason}; {cure}")
 
     def _plan(self, node: Node, path: Path) -> Node:
         nullable = node.nullable and self._has_nulls
@@ -73,7 +73,8 @@ class Flattener:
             return Struct(node.names, tuple(children), nullable)
         tensor = _as_tensor(node)
         if tensor is None:
-            raise refusal(path, self._target, describe(with_nullable(node, False)))
+            what = "an empty dict or tuple" if isinstance(node, Struct) else describe(node)
+            raise refusal(path, self._target, what)
         self.leaves.append(Leaf(path, self._stored(Leaf(path, tensor))))
         return replace(self.leaves[-1].field, nullable=nullable)
 

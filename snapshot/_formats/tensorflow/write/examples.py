@@ -61,18 +61,21 @@ def _grouped(strings: Runs, offsets: Array) -> Runs:
     return Lists(strings.offsets[offsets], strings.items)
 
 
-def _varints(numbers: Array) -> Runs:
-    numbers = numbers.view(np.uint64)
-    width = max(1, -(-int(numbers.max(initial=0)).bit_length() // 7))
-    groups = np.empty((len(numbers), width), np.uint8)
-    is_used = np.ones((len(numbers), width), bool)
-    for place in range(width):
-        groups[:, place] = numbers & np.uint64(0x7F)
-        numbers = numbers >> np.uint64(7)
-        if place + 1 < width:
-            is_used[:, place + 1] = numbers != 0
-    groups[:, :-1] |= is_used[:, 1:].view(np.uint8) << 7
-    return Lists(offsets_of(is_used.sum(axis=1)), groups[is_used])
+def _varints(numbers: Array) -> Lists:
+    """Each number gets as many bytes as the largest needs, and the unused ones are then dropped."""
+    largest = int(numbers.view(np.uint64).max(initial=0))
+    rest = numbers.astype(np.min_scalar_type(largest))
+    width = max(1, -(-largest.bit_length() // 7))
+    groups = np.empty((len(rest), width), np.uint8)
+    is_used = np.ones((len(rest), width), bool)
+    lengths = np.ones(len(rest), np.uint8)
+    for place in range(width - 1):
+        low, rest = rest.astype(np.uint8), rest >> 7
+        is_used[:, place + 1] = goes_on = rest != 0
+        groups[:, place] = low | goes_on.view(np.uint8) << 7
+        lengths += goes_on
+    groups[:, -1] = rest
+    return Lists(offsets_of(lengths), groups.reshape(-1).compress(is_used.reshape(-1)))
 
 
 def _sized(field_number: int, contents: Runs) -> Runs:

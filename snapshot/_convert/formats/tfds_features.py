@@ -17,7 +17,7 @@ import numpy as np
 from snapshot._arrow.lists import as_lists
 from snapshot._convert.files import warn
 from snapshot._formats.protobuf_wire import MAX_MESSAGE_BYTES
-from snapshot._model.columns import Column, Group, Lists, concat, layout, offsets_of
+from snapshot._model.columns import Column, Group, Lists, Runs, array_of, layout, offsets_of
 from snapshot._model.columns.strings import decode_strings
 from snapshot._model.types import Field, ListOf, Node, Shape, Struct, with_nullable
 from snapshot._model.types.dtypes import Array
@@ -222,9 +222,10 @@ def _peel(
     values = as_lists(stored, columns[key]) if place.lengths else columns[key]
     lists = [*(columns[level] for level, _ in levels), values]
     offsets = [lists[0].offsets]
-    for lengths, below in pairwise(lists):
-        offsets.append(offsets_of(lengths.items))
-        if (lengths.items < 0).any() or (offsets[-1][lengths.offsets] != below.offsets).any():
+    for above, below in pairwise(lists):
+        lengths = array_of(above.items)
+        offsets.append(offsets_of(lengths))
+        if (lengths < 0).any() or (offsets[-1][above.offsets] != below.offsets).any():
             raise Mismatch("the lengths of its rows do not add up")
     return offsets, values.items
 
@@ -235,7 +236,7 @@ def _unsigned(signed: Field, column: Column) -> Column:
     return layout.pack_tensors(signed, replace(tensors, items=tensors.items.view(np.uint64)))
 
 
-def _decode(field: Field, is_compressed: bool, blobs: Lists, shapes: Array | None = None) -> Column:
+def _decode(field: Field, is_compressed: bool, blobs: Runs, shapes: Array | None = None) -> Column:
     if not len(blobs):
         return layout.empty(field)
     usual = [-1 if size is None else size for size in field.shape or ()]
@@ -248,7 +249,7 @@ def _decode(field: Field, is_compressed: bool, blobs: Lists, shapes: Array | Non
             raise Mismatch(f"its bytes are not such a tensor: {error}", row) from None
     found = np.array([tensor.shape for tensor in tensors], np.int64)
     offsets = offsets_of([tensor.size for tensor in tensors])
-    joined = concat([tensor.reshape(-1) for tensor in tensors])
+    joined = np.concatenate([tensor.reshape(-1) for tensor in tensors])
     return layout.pack_tensors(field, layout.Tensors(found, offsets, joined))
 
 

@@ -61,7 +61,7 @@ def _grouped(strings: Runs, offsets: Array) -> Runs:
     return Lists(strings.offsets[offsets], strings.items)
 
 
-def _varints(numbers: Array) -> Lists:
+def _varints(numbers: Array) -> Runs:
     """Each number gets as many bytes as the largest needs, and the unused ones are then dropped."""
     largest = int(numbers.view(np.uint64).max(initial=0))
     rest = numbers.astype(np.min_scalar_type(largest))

@@ -114,7 +114,9 @@ def describe(name, node):
 
 
 def public_definitions():
-    for name in sorted(set(snapshot.__all__) - {"errors", "SnapshotError"}, key=str.lower):
+    for name in sorted(
+        set(snapshot.__all__) - {"errors", "SnapshotError"}, key=lambda name: (name.lower(), name)
+    ):
         yield f"snapshot.{name}", definition_of(getattr(snapshot, name))
     errors = import_module("snapshot.errors")
     for name in errors.__all__:

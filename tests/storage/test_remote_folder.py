@@ -81,7 +81,9 @@ def test_a_read_is_one_request(store, file):
 @pytest.mark.parametrize(("gap", "count"), [(0, 1), (MAX_GAP_BYTES, 1), (MAX_GAP_BYTES + 1, 2)])
 def test_near_ranges_share_a_request(store, file, gap, count):
     assert file.read_many([(0, 10), (10 + gap, 10)]) == [DATA[:10], DATA[10 + gap : 20 + gap]]
-    assert len(store.seen("read")) == count
+    verbs = [request.verb for request in store.seen()]
+    # A read that runs beside another opens a handle of its own.
+    assert verbs.count("read") == count and len(verbs) - count == verbs.count("open") < count
 
 
 def test_any_ranges_come_back_right_through_bounded_requests(store, file, monkeypatch):

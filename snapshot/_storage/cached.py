@@ -1,6 +1,9 @@
 """A folder in a store whose files are read through a `DiskCache`."""
 
+import os
 import warnings
+from typing import Any
+from weakref import WeakValueDictionary
 
 import xxhash
 
@@ -17,12 +20,23 @@ class CachedFolder(RemoteFolder):
     def __init__(self, folder: RemoteFolder, cache: DiskCache) -> None:
         super().__init__(folder._store, folder._key, folder.path)
         self._folder, self._cache = folder, cache
+        self._files: WeakValueDictionary[str, RemoteFile] = WeakValueDictionary()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CachedFolder, (self._folder, self._cache)
 
     def child(self, name: str) -> "CachedFolder":
         return CachedFolder(self._folder.child(name), self._cache)
 
     def open(self, name: str, *, mapped: bool = False) -> RemoteFile:
-        return _CachedFile(self._store, self._key_of(name), self.path_of(name), self._cache)
+        """Threads that want one file at the same time share it, and the request that opens it."""
+        key = self._key_of(name)
+        with self._cache.turn(f"{xxhash.xxh3_128_hexdigest(key.encode())}-{os.getpid()}"):
+            file = self._files.get(name)
+            if file is None:
+                file = _CachedFile(self._store, key, self.path_of(name), self._cache)
+                self._files[name] = file
+        return file
 
     def read(self, name: str, max_bytes: int) -> bytes:
         return self._folder.read(name, max_bytes)

@@ -95,6 +95,13 @@ def test_only_what_is_missing_is_fetched(store, open_file):
     assert [request.size // 1024 for request in store.seen("read")] == [1024, 2048]
 
 
+def test_threads_open_a_file_once(store, folder, cache):
+    store.put("bucket/data/file", DATA)
+    with ThreadPoolExecutor(8) as pool:
+        files = list(pool.map(with_cache(folder, cache, MIB).open, ["file"] * 8))
+    assert len(store.seen("open")) == 1 and files[7].read(0, 9) == DATA[:9]
+
+
 def test_readers_of_one_range_fetch_it_once(store, open_file):
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(lambda _: open_file().read(7, 5 * MIB), range(8)))

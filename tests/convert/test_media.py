@@ -92,7 +92,7 @@ def test_labels_agree_between_splits():
     ("name", "content"),
     [
         ("metadata.csv", "file_name,n\nb/é.png,2\na/1.png,1\n".encode()),
-        ("Metadata.CSV", "File_Name;n\r\n./b/é.png;2\r\na\\1.png ;1\r\n".encode("utf-16")),
+        ("Metadata.CSV", "File Name;n\r\n./b/é.png;2\r\na\\1.png ;1\r\n".encode("utf-16")),
         (
             "metadata.jsonl",
             b'{"n": 2, "file_name": "b/\\u00e9.png"}\n{"file_name":"a/1.png","n":1}',
@@ -126,7 +126,7 @@ def test_a_file_without_a_row_gets_nulls():
     ("content", "error", "message"),
     [
         (b"file_name,n\n../secret.png,1\n", NotFoundError, "'../secret.png', which is not among"),
-        (b"file_name,n\n1.png,1\n,2\n", SchemaError, "None for its file_name"),
+        (b"file_name,n\n1.png,1\n,2\n", SchemaError, "nothing for its file_name"),
         (b"file_name,path\n1.png,x\n", SchemaError, "'path' has the name of a field"),
         (b"name,n\n1.png,1\n", SchemaError, "no column 'file_name'"),
     ],

@@ -2,6 +2,7 @@
 
 import mmap
 import posixpath
+import re
 import tempfile
 import unicodedata
 from collections import defaultdict
@@ -20,6 +21,7 @@ from snapshot.errors import NotFoundError, SchemaError, UnsupportedError
 
 _FORMATS = {"metadata.csv": Csv(), "metadata.jsonl": JsonLines()}
 _KEY = "file_name"
+_KEY_AS_TYPED = re.compile(r"file[-_ ]name", re.IGNORECASE)
 _HEAD_BYTES = 64 << 10
 
 
@@ -29,7 +31,7 @@ def is_metadata(file: InputFile) -> bool:
 
 def names_files(file: InputFile) -> bool:
     """Whether it seems to have the column that ties rows to files, in UTF-8 or UTF-16."""
-    return _KEY.encode() in file.head(_HEAD_BYTES).replace(b"\0", b"").lower()
+    return bool(_KEY_AS_TYPED.search(file.head(_HEAD_BYTES).replace(b"\0", b"").decode("latin-1")))
 
 
 class Metadata:
@@ -70,7 +72,11 @@ class Metadata:
     def _add(self, batch: Any, key: str, sheet: InputFile, known: set[str]) -> None:
         for row, name in enumerate(batch[key].to_pylist()):
             if not isinstance(name, str):
-                raise SchemaError(f"a row has {quote(name)} for its {_KEY}", file=sheet.path)
+                found = "nothing" if name is None else quote(name)
+                reason = (
+                    f"a row has {found} for its {_KEY}, which must be a path; mend or remove it"
+                )
+                raise SchemaError(reason, file=sheet.path)
             # As written, or else as typed: with stray spaces, or with Windows' separator.
             spellings = (
                 _spelling(sheet.parents, n) for n in (name, name.strip().replace("\\", "/"))
@@ -96,7 +102,7 @@ def _read(sheets: list[InputFile], request: Request) -> Table:
 
 def _key_column(names: list[str], sheet: InputFile) -> str:
     for name in names:
-        if name.strip().lower() == _KEY:
+        if _KEY_AS_TYPED.fullmatch(name.strip()):
             return name
     reason = f"it has no column {quote(_KEY)}, to say which file each row describes"
     raise SchemaError(reason, file=sheet.path)

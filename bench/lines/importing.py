@@ -17,7 +17,7 @@ from bench.lines.line import Question, StandaloneLine
 from bench.results import Measurement, Metric
 from bench.timing import Rounds, clock, race
 
-_IMAGES, _CLASSES, _SHARDS = 2_000, 20, 4
+_IMAGES, _CLASSES, _SHARDS = 1_000, 20, 4
 _MEAN_IMAGE_BYTES = 110_000  # as in ImageNet
 
 
@@ -102,7 +102,7 @@ QUESTIONS = (
             "convert-images": StandaloneLine("Convert a folder of images", image_folder, _GOALS),
             "convert-tars": StandaloneLine("Convert WebDataset's tar shards", tar_shards, _GOALS),
         },
-        "The data is 2,000 files of 110 kB on average. A conversion is synced to the disk, and so "
+        "The data is 1,000 files of 110 kB on average. A conversion is synced to the disk, and so "
         "is each file of the copy that it is judged against.",
     ),
 )

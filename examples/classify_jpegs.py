@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
-from snapshot.torch import Loader
 from torch import nn
 
 import snapshot
+from snapshot.torch import Loader
 
 SHAPES = {"disc": 40, "square": 4, "triangle": 3}  # with their numbers of corners
 SCHEMA = {

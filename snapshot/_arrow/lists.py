@@ -4,7 +4,16 @@ import math
 
 import numpy as np
 
-from snapshot._model.columns import Column, Items, Lists, even_offsets, lists_of, runs_of
+from snapshot._model.columns import (
+    Column,
+    Items,
+    Lists,
+    array_of,
+    even_offsets,
+    lists_of,
+    offsets_of,
+    runs_of,
+)
 from snapshot._model.columns.layout import Tensors, pack_tensors, unpack_tensors
 from snapshot._model.types import Field, ListOf, Node
 
@@ -28,8 +37,7 @@ def as_lists(node: Node, column: Column) -> Lists:
         count, length = column.shape[:2]
         return Lists(even_offsets(count, length), column.reshape(count * length, *column.shape[2:]))
     tensors = unpack_tensors(node, column)
-    assert isinstance(tensors.shapes, np.ndarray)
-    offsets = np.concatenate([[0], tensors.shapes[:, 0].cumsum()])
+    offsets = offsets_of(array_of(tensors.shapes)[:, 0])
     return Lists(offsets, stack(row, int(offsets[-1]), tensors.items))
 
 

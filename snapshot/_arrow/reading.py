@@ -7,7 +7,7 @@ others lie under a null, where Arrow allows anything, so they are never looked a
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,17 @@ from snapshot._arrow.lists import as_tensors, stack
 from snapshot._arrow.scalars import read_scalars, scalar_dtype
 from snapshot._arrow.tags import restore
 from snapshot._model import columns
-from snapshot._model.columns import Column, Lists, blank, even_offsets, group, offsets_of
+from snapshot._model.columns import (
+    Column,
+    Lists,
+    array_of,
+    blank,
+    even_offsets,
+    group,
+    items_of,
+    lists_of,
+    offsets_of,
+)
 from snapshot._model.types import (
     MAX_DEPTH,
     Field,
@@ -32,7 +42,7 @@ from snapshot._model.types.dtypes import Array
 from snapshot._model.types.join import list_of
 from snapshot._model.types.mismatch import Mismatch, within
 
-Read: TypeAlias = tuple[Node, Any]
+Read: TypeAlias = tuple[Node, Column]
 ENTRY_NAMES = ("key", "value")
 LIST_TYPES = (
     pa.ListType,
@@ -89,7 +99,8 @@ def read_array(array: pa.Array, keep: Array | None = None) -> Read:
         return node, column
     offsets = offsets_of(present)
     if node.nullable:  # a dictionary has nulls both in its indices and in its values
-        return node, Lists(column.offsets[offsets], column.items)
+        values = lists_of(column)
+        return node, Lists(values.offsets[offsets], values.items)
     return with_nullable(node, True), Lists(offsets, column)
 
 
@@ -143,7 +154,7 @@ def _read_extension(array: pa.Array, keep: Array | None) -> Read:
     node, column = read_array(array.storage, keep)
     name = array.type.extension_name
     if name == "arrow.bool8":
-        return Field("bool"), column != 0
+        return Field("bool"), array_of(column) != 0
     if name == variable_tensors.NAME:
         return _as_variable_tensors(array.type, node, column)
     return node, column
@@ -187,7 +198,7 @@ def _read_lists(array: pa.Array, keep: Array | None) -> Read:
     item, items = read_array(values.slice(first, last - first), keep_items)
     if pa.types.is_map(array.type) and isinstance(item, Struct):
         item = Struct(ENTRY_NAMES, item.children, item.nullable)
-    return _lists_of(item, Lists(offsets, items))
+    return _typed_lists(item, Lists(offsets, items))
 
 
 def _read_list_views(array: pa.Array, keep: Array | None) -> Read:
@@ -201,10 +212,10 @@ def _read_list_views(array: pa.Array, keep: Array | None) -> Read:
     if ((lengths < 0) | (lengths > len(array.values))).any():
         raise buffers.invalid("a list's size is out of range")
     item, items = _read_at(array.values, columns.expand_ranges(starts, lengths))
-    return _lists_of(item, Lists(offsets_of(lengths), items))
+    return _typed_lists(item, Lists(offsets_of(lengths), items))
 
 
-def _lists_of(item: Node, lists: Lists) -> Read:
+def _typed_lists(item: Node, lists: Lists) -> Read:
     node = list_of(item)
     return node, as_tensors(node, lists) if isinstance(node, Field) else lists
 
@@ -220,7 +231,7 @@ def _read_fixed_lists(array: pa.Array, keep: Array | None) -> Read:
     count, size = _count(array, keep), array.type.list_size
     node = list_of(item, size)
     if isinstance(node, Field):
-        return node, stack(node, count, items)
+        return node, stack(node, count, items_of(items))
     return node, Lists(even_offsets(count, size), items)
 
 
@@ -238,7 +249,7 @@ def _read_tensors(
         shape = [shape[axis] for axis in permutation]
     if isinstance(item, Field) and item.shape == () and not item.nullable:
         field = Field(item.dtype, shape)
-        return field, stack(field, count, items)
+        return field, stack(field, count, items_of(items))
     for axis in reversed(range(len(shape))):  # a tensor has no place for a null
         item = ListOf(item)
         items = Lists(even_offsets(count * math.prod(shape[:axis]), shape[axis]), items)

@@ -15,6 +15,7 @@ from snapshot._model.python.encode import Context, encoder_for
 from snapshot._model.python.infer import check_names
 from snapshot._model.python.intake import Intake, Typed
 from snapshot._model.types import Node, Struct, Unknown
+from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Key, Mismatch, within
 from snapshot._views.base import Records
 from snapshot.errors import FunctionError
@@ -120,7 +121,7 @@ def _failure(error: Exception, records: Records | list[int]) -> FunctionError:
     return FunctionError(f"{place}: the function raised {type(error).__name__}: {error}")
 
 
-def _own_copy(array: Any) -> Any:
+def _own_copy(array: Array) -> Array:
     """In C order and this machine's byte order, and safe from a function that reuses it."""
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     return np.array(array, dtype, order="C", copy=array.flags.writeable or None)

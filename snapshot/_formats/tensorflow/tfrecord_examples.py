@@ -21,7 +21,7 @@ from snapshot._formats.tensorflow.spec.record_cutter import (
     tfrecord_codec,
 )
 from snapshot._formats.tensorflow.spec.streams import Stream, open_stream
-from snapshot._model.columns import Column, Lists, blank, group, layout, offsets_of
+from snapshot._model.columns import Column, Items, Lists, blank, group, layout, offsets_of
 from snapshot._model.columns.conform import conform
 from snapshot._model.columns.strings import pack_strings
 from snapshot._model.types import MAX_NODES, Field, ListOf, Node, Struct, Unknown, with_nullable
@@ -241,7 +241,7 @@ def _features(features: Sequence[Feature], kind: str | None, node: Node) -> Colu
         return conform(Lists(np.zeros(len(features) + 1, np.int64), blank(0)), NONE, node)
     lists = [getattr(feature, kind) for feature in features]
     lengths = np.array([len(values.value) for values in lists], np.int64)
-    items: Array | Lists
+    items: Items
     if kind == "bytes_list":
         items = pack_strings([string for values in lists for string in values.value])
     else:

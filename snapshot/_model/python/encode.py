@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from snapshot._model.columns import Column, Group, Lists, blank, concat, group, offsets_of
+from snapshot._model.columns import Column, Group, Items, Lists, blank, concat, group, offsets_of
 from snapshot._model.columns.conform import conform
 from snapshot._model.columns.layout import (
     Form,
@@ -397,7 +397,7 @@ class _Varying(_Tensor):
         ranks = np.fromiter(map(len, shapes), np.int64, len(cells))
         sizes = Lists(offsets_of(ranks), np.fromiter(chain.from_iterable(shapes), np.int64))
         offsets = offsets_of(np.fromiter(map(math.prod, shapes), np.int64, len(cells)))
-        items: Array | Lists
+        items: Items
         if self._item.is_string:
             items = pack_strings(list(chain.from_iterable(contents)))
         else:

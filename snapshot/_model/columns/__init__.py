@@ -23,8 +23,9 @@ from snapshot._model.types.dtypes import Array, as_bytes
 _MIN_COPIED_RANGE_ITEMS = 64
 _MIN_ARROW_TAKE_ROWS = 1024
 
-if TYPE_CHECKING:  # `typing` takes a default only from Python 3.13
-    import typing_extensions
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import typing_extensions  # `typing` takes a default only from Python 3.13
 
     _Item_co = typing_extensions.TypeVar("_Item_co", covariant=True, default="Column")
 else:
@@ -159,12 +160,25 @@ def _take_runs(lists: Runs, indices: Array, num_items: int) -> Array:
     import pyarrow as pa
 
     items = lists.items
-    buffers = [None, pa.py_buffer(lists.offsets * items[:1].nbytes), pa.py_buffer(as_bytes(items))]
-    runs = pa.Array.from_buffers(pa.large_binary(), len(lists), buffers)
+    runs = to_binary(Lists(lists.offsets * items[:1].nbytes, items))
     rows = pa.py_buffer(np.ascontiguousarray(indices, np.int64))
-    data = runs.take(pa.Array.from_buffers(pa.int64(), len(indices), [None, rows])).buffers()[2]
-    taken = np.frombuffer(data, np.uint8, num_items * items[:1].nbytes)
-    return taken.view(items.dtype).reshape(num_items, *items.shape[1:])
+    taken = from_binary(runs.take(pa.Array.from_buffers(pa.int64(), len(indices), [None, rows])))
+    return taken.items.view(items.dtype).reshape(num_items, *items.shape[1:])
+
+
+def to_binary(strings: Runs) -> "pa.LargeBinaryArray":
+    """The strings in Arrow, for its kernels. They share their memory if it is contiguous."""
+    import pyarrow as pa
+
+    buffers = [pa.py_buffer(as_bytes(array)) for array in (strings.offsets, strings.items)]
+    return pa.Array.from_buffers(pa.large_binary(), len(strings), [None, *buffers])
+
+
+def from_binary(strings: "pa.LargeBinaryArray") -> Runs:
+    """Undo `to_binary`, for a kernel's result: it is no slice, and has no nulls."""
+    _, offset_bytes, data = strings.buffers()
+    offsets = np.frombuffer(offset_bytes, np.int64, len(strings) + 1)
+    return Lists(offsets, np.frombuffer(data, np.uint8, offsets[-1]))
 
 
 def take_ranges(column: Column, starts: Array, lengths: Array) -> Column:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._model.columns import Lists, Runs, offsets_of
+from snapshot._model.columns import Lists, Runs, offsets_of, to_binary
 from snapshot._model.types.dtypes import DType
 from snapshot._model.types.mismatch import Mismatch
 from snapshot._text import quote
@@ -49,11 +49,8 @@ def decode_strings(strings: Runs, dtype: DType) -> list[Any]:
     if len(strings) >= _MIN_BULK_STRINGS and dtype.kind != "decimal":
         import pyarrow as pa  # makes the objects three times as fast as a loop does
 
-        buffers = [pa.py_buffer(np.ascontiguousarray(a)) for a in (strings.offsets, strings.items)]
         arrow_type = pa.large_string() if dtype.kind == "text" else pa.large_binary()
-        values: list[Any] = pa.Array.from_buffers(
-            arrow_type, len(strings), [None, *buffers]
-        ).to_pylist()
+        values: list[Any] = to_binary(strings).view(arrow_type).to_pylist()
         return values
     bounds = pairwise(strings.offsets.tolist())
     data = np.ascontiguousarray(strings.items).data

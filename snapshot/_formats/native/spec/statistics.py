@@ -7,7 +7,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from snapshot._model.columns import Column, Items, Lists, Runs, children_of, items_of
+from snapshot._model.columns import Column, Items, Lists, Runs, children_of, items_of, to_binary
 from snapshot._model.columns.layout import without_nulls
 from snapshot._model.types import Field, Node, Struct
 from snapshot._model.types.dtypes import DType
@@ -73,11 +73,9 @@ def _string_bounds(strings: Runs, *, is_text: bool) -> tuple[bytes, bytes] | Non
         starts = [bytes(data[start:stop][: _MAX_BOUND_BYTES + 1]) for start, stop in spans]
         low, high = min(starts), max(starts)
     else:
-        import pyarrow as pa
         import pyarrow.compute as pc
 
-        buffers = [None, pa.py_buffer(strings.offsets), pa.py_buffer(strings.items)]
-        ends = pc.min_max(pa.Array.from_buffers(pa.large_binary(), len(strings), buffers))
+        ends = pc.min_max(to_binary(strings))
         low, high = ends["min"].as_py(), ends["max"].as_py()
     above = high if len(high) <= _MAX_BOUND_BYTES else _successor(_cut(high, is_text), is_text)
     return None if above is None else (_cut(low, is_text), above)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from snapshot._formats.native.spec.encodings import MAX_ENCODED_BYTES
-from snapshot._model.columns import Lists, Runs, runs_of, take
+from snapshot._model.columns import Lists, Runs, from_binary, runs_of, take, to_binary
 from snapshot._model.types.dtypes import Array
 
 _MIN_STRINGS = 4096
@@ -26,11 +26,6 @@ def code_strings(strings: Lists) -> tuple[Array, Runs] | None:
 
 
 def _distinct(strings: Runs) -> tuple[Array, Runs]:
-    import pyarrow as pa  # has a hash table, which numpy lacks
-
-    buffers = [None, pa.py_buffer(strings.offsets), pa.py_buffer(strings.items)]
-    coded = pa.Array.from_buffers(pa.large_binary(), len(strings), buffers).dictionary_encode()
-    _, offsets, data = coded.dictionary.buffers()
-    offsets = np.frombuffer(offsets, np.int64, len(coded.dictionary) + 1)
-    values = Lists(offsets, np.frombuffer(data, np.uint8, offsets[-1]))
-    return np.frombuffer(coded.indices.buffers()[1], np.int32, len(strings)), values
+    coded = to_binary(strings).dictionary_encode()  # Arrow has a hash table, which numpy lacks
+    codes = np.frombuffer(coded.indices.buffers()[1], np.int32, len(strings))
+    return codes, from_binary(coded.dictionary)

@@ -11,7 +11,7 @@ import numpy as np
 
 from snapshot._formats.protobuf_wire import MAX_MESSAGE_BYTES, sized_field
 from snapshot._formats.tensorflow.spec.checksums import checksum
-from snapshot._model.columns import Lists, Runs, even_offsets, offsets_of
+from snapshot._model.columns import Lists, Runs, even_offsets, from_binary, offsets_of, to_binary
 from snapshot._model.columns.layout import unpack_tensors
 from snapshot._model.types import Field
 from snapshot._model.types.dtypes import Array, as_bytes
@@ -89,15 +89,9 @@ def _joined(*parts: bytes | Runs) -> Runs:
     import pyarrow.compute as pc
 
     def to_arrow(part: bytes | Runs) -> Any:
-        if isinstance(part, bytes):
-            return pa.scalar(part, pa.large_binary())
-        buffers = [pa.py_buffer(as_bytes(array)) for array in (part.offsets, part.items)]
-        return pa.Array.from_buffers(pa.large_binary(), len(part), [None, *buffers])
+        return pa.scalar(part, pa.large_binary()) if isinstance(part, bytes) else to_binary(part)
 
-    joined = pc.binary_join_element_wise(*map(to_arrow, parts), to_arrow(b""))
-    _, offset_bytes, data = joined.buffers()
-    offsets = np.frombuffer(offset_bytes, np.int64, len(joined) + 1)
-    return Lists(offsets, np.frombuffer(data, np.uint8, offsets[-1]))
+    return from_binary(pc.binary_join_element_wise(*map(to_arrow, parts), to_arrow(b"")))
 
 
 def _checksums(strings: Runs) -> Array:

@@ -22,11 +22,11 @@ from snapshot._formats.tensorflow.spec.record_cutter import (
 )
 from snapshot._formats.tensorflow.spec.streams import Stream, open_stream
 from snapshot._model.columns import Column, Items, Lists, blank, group, layout, offsets_of
-from snapshot._model.columns.conform import conform
+from snapshot._model.columns.conform import conform, counting_rows
 from snapshot._model.columns.strings import pack_strings
 from snapshot._model.types import MAX_NODES, Field, ListOf, Node, Struct, Unknown, with_nullable
 from snapshot._model.types.dtypes import Array
-from snapshot._model.types.mismatch import Mismatch, describe_path, within
+from snapshot._model.types.mismatch import Mismatch, describe_path, schema_errors, within
 from snapshot._progress import Progress
 from snapshot._proto.example_pb2 import Feature, SequenceExample
 from snapshot._storage import Folder
@@ -64,12 +64,8 @@ def read_examples(
     count = 0
     for (folder, name), size in zip(files, sizes, strict=True):
         for piece in _pieces(_examples(folder, name, check_type=False), len(keys)):
-            try:
+            with schema_errors(count, file=folder.path_of(name)):
                 yield root, _to_column(piece, root, keys, survey.features)
-            except Mismatch as mismatch:
-                raise SchemaError(
-                    mismatch.to_error(count).reason, file=folder.path_of(name)
-                ) from None
             count += len(piece)
         progress(done := done + size, total)
 
@@ -137,9 +133,8 @@ class _Survey:
                 self.features[name, True].count += 1
                 for feature in steps.feature:
                     self._add((name, True), feature)
-        except Mismatch as mismatch:
-            reason = mismatch.to_error(self.count).reason
-            raise SchemaError(reason, file=path, offset=offset) from None
+        except Mismatch as mismatch:  # `schema_errors` would cost time for every record
+            raise mismatch.to_error(self.count, file=path, offset=offset) from None
         if len(self.features) >= MAX_NODES // 2:
             raise LimitError(f"the records have {len(self.features)} distinct features", file=path)
         self.count += 1
@@ -228,11 +223,8 @@ def _feature_lists(lists: Sequence[Any], kind: str | None, node: Node) -> Column
     if isinstance(node, Field):
         step = Field(node.dtype, (None,) if node.shape is None else node.shape[1:])
     offsets = offsets_of([len(steps) for steps in lists])
-    try:
+    with counting_rows(offsets):
         steps = _features([feature for steps in lists for feature in steps], kind, step)
-    except Mismatch as mismatch:
-        row = int(offsets.searchsorted(mismatch.row or 0, "right")) - 1
-        raise Mismatch(mismatch.reason, row) from None
     return conform(Lists(offsets, steps), ListOf(step), node)
 
 

@@ -46,7 +46,7 @@ def conform(column: Column, source: Node, target: Node, *, rounding: bool = Fals
         return _conform_field(column, source, target, rounding)
     if isinstance(target, ListOf) and (item := item_of(source)) is not None:
         lists = _as_rows(column, source) if isinstance(source, Field) else lists_of(column)
-        with _counting_rows(lists.offsets):
+        with counting_rows(lists.offsets):
             return Lists(lists.offsets, conform(lists.items, item, target.item, rounding=rounding))
     if isinstance(source, ListOf) and isinstance(target, Field) and target.is_dense:
         return _stack_lists(lists_of(column), source, target, rounding)
@@ -54,7 +54,7 @@ def conform(column: Column, source: Node, target: Node, *, rounding: bool = Fals
 
 
 @contextmanager
-def _counting_rows(offsets: Array) -> Iterator[None]:
+def counting_rows(offsets: Array) -> Iterator[None]:
     """Report a mismatch in an item at the row that holds the item."""
     try:
         yield
@@ -67,7 +67,7 @@ def _conform_nullable(column: Column, source: Node, target: Node, rounding: bool
     lists = lists_of(column) if source.nullable else Lists(even_offsets(len(column), 1), column)
     if not target.nullable and len(lists.items) < len(lists):
         raise Mismatch("it is None, but not nullable", int(np.diff(lists.offsets).argmin()))
-    with _counting_rows(lists.offsets):
+    with counting_rows(lists.offsets):
         plain_source, plain_target = with_nullable(source, False), with_nullable(target, False)
         values = conform(lists.items, plain_source, plain_target, rounding=rounding)
     return Lists(lists.offsets, values) if target.nullable else values
@@ -93,7 +93,7 @@ def _conform_field(column: Column, source: Field, target: Field, rounding: bool)
         parts = zip(children_of(column), source.parts, target.parts, strict=True)
         return Group(tuple(conform(*part, rounding=rounding) for part in parts))
     tensors = unpack_tensors(source, column)
-    with _counting_rows(tensors.offsets):
+    with counting_rows(tensors.offsets):
         items: Items
         if isinstance(tensors.items, Lists):
             items = convert_strings(tensors.items, source.item, target.item)
@@ -130,7 +130,7 @@ def _stack_lists(lists: Lists, source: ListOf, target: Field, rounding: bool) ->
         raise differs(target, source)
     row_field = Field(target.dtype, inner)
     counts = np.diff(lists.offsets)
-    with _counting_rows(lists.offsets):
+    with counting_rows(lists.offsets):
         stacked = conform(lists.items, source.item, row_field, rounding=rounding)
         row_tensors = unpack_tensors(row_field, stacked)
         assert isinstance(row_tensors.shapes, np.ndarray)

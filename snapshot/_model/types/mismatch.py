@@ -32,12 +32,14 @@ class Mismatch(Exception):
         self.path = (key, *self.path)
         return self
 
-    def to_error(self, first_record: int | None = None) -> SchemaError:
+    def to_error(
+        self, first_record: int | None = None, *, file: str | None = None, offset: int | None = None
+    ) -> SchemaError:
         """The public error, for rows that are counted from `first_record`."""
         place = [describe_path(self.path)] if self.path or first_record is None else []
         if first_record is not None:
             place.insert(0, f"record {first_record + (self.row or 0)}")
-        return SchemaError(f"{', '.join(place)}: {self.reason}")
+        return SchemaError(f"{', '.join(place)}: {self.reason}", file=file, offset=offset)
 
 
 @contextmanager
@@ -50,9 +52,9 @@ def within(key: Key) -> Iterator[None]:
 
 
 @contextmanager
-def schema_errors(first_record: int | None = None) -> Iterator[None]:
+def schema_errors(first_record: int | None = None, *, file: str | None = None) -> Iterator[None]:
     """Raise a `Mismatch` as the public error, for rows that are counted from `first_record`."""
     try:
         yield
     except Mismatch as mismatch:
-        raise mismatch.to_error(first_record) from None
+        raise mismatch.to_error(first_record, file=file) from None

@@ -12,7 +12,7 @@ from snapshot._model.columns.strings import can_convert_strings
 from snapshot._model.types import Field, Node, Struct, Unknown
 from snapshot._model.types.dtypes import VARIANT_CODE
 from snapshot._model.types.join import check_keys, differs
-from snapshot._model.types.mismatch import Mismatch, Path, within
+from snapshot._model.types.mismatch import Mismatch, Path, schema_errors, within
 from snapshot.errors import SchemaError, SnapshotError
 
 _SAMPLE_BYTES = 64 << 10
@@ -88,10 +88,8 @@ def _fill(node: Node, components: dict[Path, Component], path: Path) -> Node:
 
 def check_schema(stored: Node, schema: Node) -> None:
     """A schema may settle sizes and read bytes as text. It never changes a number's dtype."""
-    try:
+    with schema_errors():
         _check(stored, schema)
-    except Mismatch as mismatch:
-        raise mismatch.to_error() from None
 
 
 def _check(stored: Node, given: Node) -> None:

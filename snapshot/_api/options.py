@@ -5,8 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, TypedDict
 
-import numpy as np
-
+from snapshot._model.types.attrs import copy_json
 from snapshot._progress import Progress, ignore_progress
 from snapshot._text import quote
 
@@ -95,22 +94,7 @@ def plain_attrs(attrs: Mapping[str, Any] | None) -> dict[str, Any] | None:
     if attrs is not None and not isinstance(attrs, Mapping):
         raise TypeError(f"attrs is a dict, not {quote(attrs)}")
     try:
-        plain: dict[str, Any] | None = _plain(attrs)
+        plain: dict[str, Any] | None = copy_json(attrs)
     except RecursionError:
         raise ValueError("attrs contain themselves, or are nested too deeply for JSON") from None
     return plain
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "Mm":
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        for key in value:
-            if not isinstance(key, str):
-                raise TypeError(f"the keys in attrs must be str, as in JSON, unlike {quote(key)}")
-        return {key: _plain(member) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise TypeError(f"attrs must be JSON-serializable, unlike {quote(value)}")

@@ -1,9 +1,9 @@
 """Deciding the attrs of a job whose records may come with attrs of their own."""
 
-import json
 import warnings
 from typing import Any
 
+from snapshot._model.types.attrs import differ
 from snapshot._text import quote
 
 
@@ -19,7 +19,7 @@ class JobAttrs:
         self._existing = existing
         self._disputed: set[str] = set()
         for key, value in self.values.items():
-            if _differ(old := existing.get(key, value), value):
+            if differ(old := existing.get(key, value), value):
                 _warn(key, old, value, "the new value now describes the earlier records too")
 
     def inherit(self, attrs: dict[str, Any]) -> None:
@@ -30,18 +30,13 @@ class JobAttrs:
             if key in self._disputed:
                 continue
             if key in self._existing:
-                if _differ(old := self._existing[key], value):
+                if differ(old := self._existing[key], value):
                     self._disputed.add(key)
                     _warn(key, old, value, "the first stays; pass attrs={} if that is right")
-            elif _differ(old := self.values.setdefault(key, value), value):
+            elif differ(old := self.values.setdefault(key, value), value):
                 self._disputed.add(key)
                 del self.values[key]
                 _warn(key, old, value, "it is left out; pass attrs= to choose")
-
-
-def _differ(left: Any, right: Any) -> bool:
-    """As JSON, in which NaN equals itself."""
-    return json.dumps(left, sort_keys=True) != json.dumps(right, sort_keys=True)
 
 
 def _warn(key: str, old: Any, new: Any, outcome: str) -> None:

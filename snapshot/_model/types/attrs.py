@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -41,7 +41,7 @@ class Attrs(_FrozenDict):
     """
 
     def __init__(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]] = ()) -> None:
-        super().__init__(_frozen(dict(items), 1))
+        super().__init__(copy_json(dict(items), frozen=True))
 
     @cached_property
     def _canonical(self) -> str:
@@ -59,23 +59,29 @@ class Attrs(_FrozenDict):
         return hash(self._canonical)
 
 
-def _frozen(value: Any, depth: int) -> Any:
-    if depth > MAX_ATTRS_DEPTH:
+def copy_json(value: Any, *, frozen: bool = False, depth: int = 1) -> Any:
+    """A copy as JSON would give it back. A `frozen` one is read-only, and limited in depth."""
+    if frozen and depth > MAX_ATTRS_DEPTH:
         raise LimitError(f"attrs are nested more than {MAX_ATTRS_DEPTH} deep, which is the limit")
     if isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "Mm":
         value = value.tolist()
     if value is None or isinstance(value, str | int | float):
         return value
+    copy = partial(copy_json, frozen=frozen, depth=depth + 1)
     if isinstance(value, list | tuple):
-        if {*map(type, value)} <= {str, int, float}:  # spares a call for each of many names
-            return _FrozenList(value)
-        return _FrozenList(_frozen(item, depth + 1) for item in value)
+        is_plain = {*map(type, value)} <= {str, int, float}  # spares a call for each of many names
+        return (_FrozenList if frozen else list)(value if is_plain else map(copy, value))
     if not isinstance(value, Mapping):
         raise TypeError(f"attrs must be JSON-serializable, unlike {quote(value)}")
     for key in value:
         if not isinstance(key, str):
             raise TypeError(f"the keys in attrs must be str, as in JSON, unlike {quote(key)}")
-    return _FrozenDict({key: _frozen(member, depth + 1) for key, member in value.items()})
+    members = {key: copy(member) for key, member in value.items()}
+    return _FrozenDict(members) if frozen else members
+
+
+def differ(left: Any, right: Any) -> bool:
+    return _canonical(left) != _canonical(right)
 
 
 def _canonical(value: Any) -> str:
@@ -101,7 +107,7 @@ def join_attrs(left: Attrs, right: Attrs) -> Attrs:
     if not left:
         return right
     for key, value in right.items():
-        if key in left and _canonical(left[key]) != _canonical(value):
+        if key in left and differ(left[key], value):
             raise Mismatch(f"attrs[{quote(key)}] disagree: {_difference(left[key], value)}")
     return left if right.keys() <= left.keys() else Attrs(left | right)
 
@@ -111,6 +117,6 @@ def _difference(expected: Any, found: Any) -> str:
     if not (isinstance(expected, list) and isinstance(found, list)):
         return f"expected {quote(expected)}, got {quote(found)}"
     for position, (left, right) in enumerate(zip(expected, found, strict=False)):
-        if _canonical(left) != _canonical(right):
+        if differ(left, right):
             return f"expected {quote(left)} at position {position}, got {quote(right)}"
     return f"expected {len(expected)} items, got {len(found)}"

@@ -9,7 +9,7 @@ from snapshot._api.options import text
 from snapshot._api.read import arguments
 from snapshot._api.read.filtering import find_matches
 from snapshot._api.read.snapshot import Snapshot, source_of
-from snapshot._api.write.feeds import arrow_column
+from snapshot._api.tables import arrow_column
 from snapshot._formats.native import top_names
 from snapshot._formats.source import Source
 from snapshot._model import columns

@@ -21,6 +21,7 @@ from snapshot._api.read.filtering import find_matches
 from snapshot._api.read.opening import Lease
 from snapshot._api.read.tensor import LazyTensor
 from snapshot._api.schemas import schema_bounds
+from snapshot._api.tables import arrow_column
 from snapshot._display.summary import summarize
 from snapshot._formats import NATIVE, open_source
 from snapshot._formats.base import Metadata
@@ -307,8 +308,6 @@ class Snapshot:
             schema: The type of the results. By default this call infers it from the first 16
                 records. Reading a result that does not fit raises a `SchemaError`.
         """
-        from snapshot._api.write.feeds import arrow_column
-
         if not callable(function):
             raise TypeError(f"map takes a function, not {quote(function)}")
         kind = BatchFunction if arguments.as_flag("batched", batched) else RecordFunction

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot._api.write.feeds import arrow_column
+from snapshot._api.tables import arrow_column
 from snapshot._api.write.interrupts import interrupts_held
 from snapshot._formats.sink import Sink
 from snapshot._model import columns

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from snapshot._api import tables
 from snapshot._api.read.batching import hand_over
 from snapshot._api.read.snapshot import Snapshot, source_of
 from snapshot._api.schemas import schema_bounds
@@ -59,7 +60,9 @@ class JobWriter(Writer):
 
     def read_batch(self, batch: Any) -> tuple[Node, Column]:
         """What `write_batch` takes, as `write_columns` takes it."""
-        return feeds.arrow_column(batch) if is_tabular(batch) else self._batcher.read_columns(batch)
+        return (
+            tables.arrow_column(batch) if is_tabular(batch) else self._batcher.read_columns(batch)
+        )
 
     def write_columns(self, batches: Iterable[tuple[Node, Column]], *, stays: bool) -> None:
         """Add a job's columns from its start, skipping the resumed records."""
@@ -111,7 +114,7 @@ class JobWriter(Writer):
         are_tables = any(map(is_table, first))
         items = chain(hand_over(first), items)
         if are_tables:
-            columns = map(feeds.OpenTable.columns, map(self._open_table, items))
+            columns = map(tables.OpenTable.columns, map(self._open_table, items))
             self.write_columns(chain.from_iterable(columns), stays=False)
             return
         self._check_skipped(self.num_resumed - sum(1 for _ in islice(items, self.num_resumed)))
@@ -119,8 +122,8 @@ class JobWriter(Writer):
             self.write(record)
             del record  # or it would outlive the making of the next
 
-    def _open_table(self, data: Any) -> feeds.OpenTable:
-        table = feeds.OpenTable(data)
+    def _open_table(self, data: Any) -> tables.OpenTable:
+        table = tables.OpenTable(data)
         self._inherit_attrs_of(table)
         return table
 

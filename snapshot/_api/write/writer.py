@@ -7,6 +7,7 @@ from time import monotonic
 from types import TracebackType
 from typing import Any, Self
 
+from snapshot._api import tables
 from snapshot._api.options import Format, Mode, plain_attrs, text, whole_number
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.write import feeds
@@ -131,7 +132,7 @@ class Writer:
             self._attend()
             with schema_errors(self.num_records):
                 if is_tabular(columns):
-                    columns = feeds.OpenTable(columns)
+                    columns = tables.OpenTable(columns)
                     batches = columns.held_columns()
                 else:
                     batches = [self._batcher.read_columns(columns)]

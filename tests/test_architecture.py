@@ -29,7 +29,7 @@ LAYERS = [
     ["_formats"],
     ["_model"],
     ["_storage"],
-    ["_progress", "_proto", "_text", "_threads", "errors"],
+    ["_cached", "_progress", "_proto", "_text", "_threads", "errors"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 APART = {"snapshot._formats.native", "snapshot._formats.tensorflow"}

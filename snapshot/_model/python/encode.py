@@ -13,12 +13,12 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from snapshot._cached import cached_property
 from snapshot._model.columns import Column, Group, Items, Lists, blank, concat, group, offsets_of
 from snapshot._model.columns.conform import conform
 from snapshot._model.columns.layout import (

@@ -4,9 +4,9 @@ import dataclasses
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias, TypeGuard, TypeVar
 
+from snapshot._cached import cached_property
 from snapshot._model.types.attrs import NO_ATTRS, Attrs, as_attrs
 from snapshot._model.types.dtypes import VARIANT_CODE, DType, dtype_of
 from snapshot._model.types.mismatch import Key, Path

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
+from snapshot._cached import cached_property
 from snapshot._model.types.mismatch import Mismatch
 from snapshot._text import quote
 from snapshot.errors import LimitError

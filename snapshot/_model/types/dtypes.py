@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
+from snapshot._cached import cached_property
 from snapshot._text import quote
 
 Array: TypeAlias = npt.NDArray[Any]

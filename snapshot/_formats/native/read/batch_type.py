@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
+from snapshot._cached import cached_property
 from snapshot._formats.native.read.stored_columns import (
     CodedStrings,
     StoredArray,

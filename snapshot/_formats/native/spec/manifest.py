@@ -3,9 +3,9 @@
 import json
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from snapshot._cached import cached_property
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME, Metadata
 from snapshot._formats.native.spec.entries import (
     Deletions,

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from functools import partial
+from itertools import repeat
 from typing import Any, NoReturn
 
 import numpy as np
@@ -60,7 +60,7 @@ class Attrs(_FrozenDict):
         return hash(self._canonical)
 
 
-def copy_json(value: Any, *, frozen: bool = False, depth: int = 1) -> Any:
+def copy_json(value: Any, frozen: bool = False, depth: int = 1) -> Any:
     """A copy as JSON would give it back. A `frozen` one is read-only, and limited in depth."""
     if frozen and depth > MAX_ATTRS_DEPTH:
         raise LimitError(f"attrs are nested more than {MAX_ATTRS_DEPTH} deep, which is the limit")
@@ -68,16 +68,16 @@ def copy_json(value: Any, *, frozen: bool = False, depth: int = 1) -> Any:
         value = value.tolist()
     if value is None or isinstance(value, str | int | float):
         return value
-    copy = partial(copy_json, frozen=frozen, depth=depth + 1)
     if isinstance(value, list | tuple):
         is_plain = {*map(type, value)} <= {str, int, float}  # spares a call for each of many names
-        return (_FrozenList if frozen else list)(value if is_plain else map(copy, value))
+        items = value if is_plain else map(copy_json, value, repeat(frozen), repeat(depth + 1))
+        return _FrozenList(items) if frozen else list(items)
     if not isinstance(value, Mapping):
         raise TypeError(f"attrs must be JSON-serializable, unlike {quote(value)}")
     for key in value:
         if not isinstance(key, str):
             raise TypeError(f"the keys in attrs must be str, as in JSON, unlike {quote(key)}")
-    members = {key: copy(member) for key, member in value.items()}
+    members = {key: copy_json(member, frozen, depth + 1) for key, member in value.items()}
     return _FrozenDict(members) if frozen else members
 
 

@@ -42,9 +42,7 @@ def compile_fetch(table: TensorTable, column: StoredColumn, stored: Node, wanted
         if isinstance(column, StoredGroup):
             return _struct(table, column, stored, wanted)
     elif isinstance(stored, Field) and isinstance(wanted, Field) and stored.is_dense:
-        fetch = (
-            _nullable(table, column, stored) if stored.nullable else _field(table, column, stored)
-        )
+        fetch = (_nullable if stored.nullable else _field)(table, column, stored)
         if fetch is not None:
             return fetch
 
@@ -107,9 +105,7 @@ def _field(table: TensorTable, column: StoredColumn, field: Field) -> Fetch | No
 
     def fetch_string(first: int, row: int) -> Any:
         start, stop = bounds(first, row)
-        data = read_codes(table, first + tensor, start, stop)[
-            0
-        ]  # bytes have no other encoding than plain
+        data, _, _, _ = read_codes(table, first + tensor, start, stop)  # bytes are always plain
         return str(data, "utf-8") if is_text else bytes(data)
 
     is_text = kind == "text"
@@ -117,21 +113,20 @@ def _field(table: TensorTable, column: StoredColumn, field: Field) -> Fetch | No
 
 
 def _coded(table: TensorTable, column: CodedStrings, field: Field) -> Fetch | None:
-    codes, fetch = (
-        _stacked(table, column.codes, np.dtype(np.int32)),
-        _field(table, column.values, field),
-    )
+    codes = _stacked(table, column.codes, np.dtype(np.int32))
+    fetch = _field(table, column.values, field)
     return fetch and (lambda first, row: fetch(first, int(codes(first, row))))
 
 
 def _stacked(table: TensorTable, column: StoredArray, dtype: np.dtype[Any]) -> Fetch:
     tensor, count, shape = column.tensor, column.row_items, column.row_shape
-    if len(shape) == 1:
-        return lambda first, row: read_items(table, first + tensor, row * count, (row + 1) * count)
+
+    def fetch_tensor(first: int, row: int) -> Any:
+        items = read_items(table, first + tensor, row * count, (row + 1) * count)
+        return items.reshape(shape) if len(shape) > 1 else items
+
     if shape:
-        return lambda first, row: read_items(
-            table, first + tensor, row * count, (row + 1) * count
-        ).reshape(shape)
+        return fetch_tensor
     if dtype != np.int64:
         return lambda first, row: read_items(table, first + tensor, row, row + 1)[0]
 

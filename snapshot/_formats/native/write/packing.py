@@ -152,20 +152,22 @@ def _try(column: Column, earlier: _Recipes) -> _Recipes:
             left_bytes = max(left_bytes - recipe.excess_bytes, 0)
         else:
             slack_bytes = left_bytes = _SLACK * recipe.ratio * tensor.nbytes
-        recipes[key] = recipe
+        recipes[key] = recipe.for_records(tensor, len(column))
     return _Recipes(recipes, slack_bytes / len(tensors), size_bytes(column))
 
 
 def _pack_uncompressed(node: Node, column: Column, threads: int) -> PackedBatch:
-    tensors = [_pack(t, uncompressed(t), as_plain(t.reshape(-1)), threads) for t in arrays(column)]
-    return PackedBatch(len(column), size_bytes(column), measure(node, column), tensors)
+    batch = PackedBatch(len(column), size_bytes(column), measure(node, column))
+    for tensor in arrays(column):
+        recipe = uncompressed(tensor).for_records(tensor, len(column))
+        batch.tensors.append(_pack(tensor, recipe, as_plain(tensor.reshape(-1)), threads))
+    return batch
 
 
 def _pack_batch(node: Node, column: Column, recipes: _Recipes, threads: int) -> PackedBatch:
     batch = PackedBatch(len(column), size_bytes(column), measure(node, column))
-    for key, tensor, string_bytes in _tensors(
-        column, lambda at: (at, _Role.CODES) in recipes.by_key, count()
-    ):
+    tensors = _tensors(column, lambda at: (at, _Role.CODES) in recipes.by_key, count())
+    for key, tensor, string_bytes in tensors:
         if key[1] == _Role.CODES:
             coded = native_pb2.CodedStrings(tensor=len(batch.tensors), size_bytes=string_bytes)
             batch.coded_strings.append(coded)

@@ -1,7 +1,7 @@
 """A way to store a tensor."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from snapshot._formats.native.spec import zstd
 from snapshot._formats.native.spec.page_codec import PageCodec
@@ -12,6 +12,7 @@ from snapshot._model.types.dtypes import Array
 # Raw pages cost no space for being small, and leave less to verify for one record.
 _RAW_PAGE_BYTES = 4 << 10
 LARGEST_PAGE_BYTES = 64 << 10
+_MIN_RECORD_PAGES = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,13 @@ class Recipe:
     ratio: float = 1.0
     # How much more that was than the smallest way took.
     excess_bytes: float = 0
+
+    def for_records(self, tensor: Array, num_records: int) -> "Recipe":
+        """Where a record takes many raw pages anyway, larger ones leave fewer to sum and list."""
+        share_bytes = tensor.nbytes // num_records // _MIN_RECORD_PAGES
+        if self.codec.is_compressed or tensor.ndim > 1 or share_bytes < 2 * _RAW_PAGE_BYTES:
+            return self
+        return replace(self, frame_bytes=min(1 << share_bytes.bit_length() - 1, LARGEST_PAGE_BYTES))
 
     def page_items(self, tensor: Array) -> int:
         """Pages hold whole rows where they can, so that one record seldom needs two."""

@@ -9,6 +9,7 @@ import pytest
 import snapshot
 from snapshot import Field, Ragged, Schema, Sparse
 from snapshot._cli import head
+from snapshot._formats.native.read import shard
 from tests.generate import record_type
 
 
@@ -41,6 +42,15 @@ def test_an_empty_snapshot_prints_nothing(run, tmp_path):
     snapshot.write(tmp_path / "s", [])
     result = run("head", tmp_path / "s")
     assert (result.status, result.out) == (0, "")
+
+
+def test_a_wide_batchs_index_is_not_parsed_for_each_field(run, tmp_path, monkeypatch):
+    record = {f"f{n}": "a" for n in range(50)}
+    snapshot.write(tmp_path / "s", [record] * 3)
+    parses, load_batch = [], shard.load_batch
+    monkeypatch.setattr(shard, "load_batch", lambda *args: parses.append(1) or load_batch(*args))
+    assert run("head", tmp_path / "s", "--json").json == [record] * 3
+    assert len(parses) <= 2
 
 
 def test_columns_with_odd_names(run, tmp_path):

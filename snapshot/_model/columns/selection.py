@@ -111,8 +111,9 @@ def project_column(node: Node, column: Column, selection: Selection) -> Column:
     """The column of `project(node, selection)`. Its arrays are not touched."""
     if selection is None or not isinstance(node, Struct):
         return column
-    children = dict(zip(node.members, children_of(without_nulls(node, column)), strict=True))
-    kept = Group(tuple(project_column(node.members[k], children[k], s) for k, s in selection))
+    children = children_of(without_nulls(node, column))
+    chosen = ((node.positions[key], inner) for key, inner in selection)
+    kept = Group(tuple(project_column(node.children[n], children[n], s) for n, s in chosen))
     return Lists(lists_of(column).offsets, kept) if node.nullable else kept
 
 

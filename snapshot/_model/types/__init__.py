@@ -137,6 +137,10 @@ class Struct:
         keys = range(len(self.children)) if self.names is None else self.names
         return dict(zip(keys, self.children, strict=True))
 
+    @cached_property
+    def positions(self) -> dict[Key, int]:
+        return {key: position for position, key in enumerate(self.members)}
+
 
 @dataclass(frozen=True)
 class ListOf:

@@ -5,6 +5,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
@@ -95,6 +96,8 @@ class Catalog:
         self._types = Types(manifest.root)
         self._shard_starts = list(accumulate((s.num_records for s in manifest.shards), initial=0))
         self._fields: dict[Selection, Fields] = {}
+        # Whoever opens a wide record's fields one by one must not parse its index for each.
+        self._parse = lru_cache(maxsize=1)(Shard.load)
         # Each open shard, and the number of its first batch.
         self._shards: dict[int, tuple[Shard, int]] = {}
         # With the open shards laid end to end, one search finds the batches of many records.
@@ -114,7 +117,7 @@ class Catalog:
         shard, first_batch = self._shards.get(number) or self._open(number)
         position = bisect_right(shard.starts, record) - 1
         return fields.loaded.get(first_batch + position) or self._load(
-            shard.load(position), first_batch + position, fields
+            self._parse(shard, position), first_batch + position, fields
         )
 
     def locate(self, records: Array, fields: Fields) -> tuple[Array, Array, Array]:

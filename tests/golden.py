@@ -123,6 +123,30 @@ def empty(path, rng):
     return []
 
 
+def edited(path, rng):
+    """Every kind of edit and a tag. Revision 9's copy of the metadata is a difference."""
+    snapshot.write(path, numbered(0, 12), attrs={"notes": rng.bytes(2100).hex()})
+    for change in [
+        lambda edit: edit.delete([0, 5]),
+        lambda edit: edit.add_fields({"half": np.arange(10) / 2, "spare": np.arange(10)}),
+        lambda edit: edit.rename_fields({"text": "title"}),
+        lambda edit: edit.drop_fields("spare"),
+        lambda edit: edit.compact(),
+        lambda edit: edit.restore(5),
+        lambda edit: edit.update([1], {"id": [-2]}),
+        lambda edit: edit.delete([-1]),
+    ]:
+        with snapshot.edit(path, message="é") as edit:
+            change(edit)
+    snapshot.tag(path, "v1", 9)
+    snapshot.write(path, [{"id": 12, "title": "appended", "half": 9.5}], mode="append")
+    kept = zip([1, -2, 3, 4, 6, 7, 8, 9, 10], np.arange(9) / 2, strict=True)
+    rows = [*((n, f"record {abs(n)}", half) for n, half in kept), (12, "appended", 9.5)]
+    return [
+        {"id": np.int64(n), "title": title, "half": np.float64(half)} for n, title, half in rows
+    ]
+
+
 def numbered(start, stop):
     return [{"id": np.int64(n), "text": f"record {n}"} for n in range(start, stop)]
 
@@ -266,7 +290,7 @@ def sized(path):
 if __name__ == "__main__":
     from tests.forced import filters  # not at the top, because older releases import this module
 
-    for make in dtypes, structures, encodings, evolution, table, empty, filters:
+    for make in dtypes, structures, encodings, evolution, table, empty, filters, edited:
         path = FOLDER / make.__name__
         if not path.exists():
             lines = [json.dumps(to_json(record)) for record in make(path, np.random.default_rng(0))]

@@ -11,14 +11,39 @@ import numpy as np
 import zstandard
 from xxhash import xxh3_64_intdigest as checksum
 
-from snapshot._proto.native_pb2 import Node, Schema, ShardHeader, ShardIndex
+from snapshot._proto.native_pb2 import Difference, Node, Schema, ShardHeader, ShardIndex
 from snapshot._proto.snapshot_pb2 import SnapshotMetadataRecord, SnapshotTensorMetadata
 
-FEATURES = {"tensor-snapshot", "decimal", "delta", "planes", "zstd-dictionary", "coded-strings"}
+FEATURES = {
+    "edits",
+    "revision-tags",
+    "tensor-snapshot",
+    "decimal",
+    "delta",
+    "planes",
+    "zstd-dictionary",
+    "coded-strings",
+}
 
 
-def read_metadata(folder):
-    data = (folder / "snapshot.metadata").read_bytes()
+def read_copy(folder, run, generation):
+    """The metadata that a commit published."""
+    (file,) = folder.glob(f"{run}/commit-{generation:08d}.metadata")
+    data = file.read_bytes()
+    if data[:4] != b"\x89DIF":
+        return data
+    assert data[4:12] == struct.pack("<Q", checksum(data[12:]))
+    difference = Difference.FromString(data[12:])
+    earlier = read_copy(folder, difference.lineage.parent_run_id, generation - 1)
+    dictionary = zstandard.ZstdCompressionDict(earlier, zstandard.DICT_TYPE_RAWCONTENT)
+    data = zstandard.ZstdDecompressor(dictionary).decompress(difference.frame)
+    assert data[2:10] == struct.pack("<Q", difference.checksum)
+    return data
+
+
+def read_metadata(folder, revision=None):
+    latest = folder / "snapshot.metadata"
+    data = latest.read_bytes() if revision is None else read_copy(folder, "*", revision)
     assert data[:10] == b"\x81\x7d" + struct.pack("<Q", checksum(data[10:]))
     metadata = SnapshotMetadataRecord.FromString(data)
     assert (metadata.version, metadata.finalized) == (100, True)
@@ -44,9 +69,9 @@ def read_index(folder, shard):
     return data, ShardIndex.FromString(payload)
 
 
-def read_batches(folder):
+def read_batches(folder, shards=None):
     """Each batch as its shard's header, its index, and a framing and a content for each tensor."""
-    for shard in read_metadata(folder).manifest.shards:
+    for shard in read_metadata(folder).manifest.shards if shards is None else shards:
         data, index = read_index(folder, shard)
         payload, stored, offset = read_frame(data, 0, b"HEAD")
         assert (stored, offset) == (index.header_checksum, index.header_size_bytes)
@@ -262,11 +287,43 @@ def widen(value, final):
     return value
 
 
-def read_records(folder):
-    """Ragged and sparse values come as a tuple of their kind and their arrays."""
-    final = tree(iter(read_metadata(folder).manifest.schema.nodes))
-    for header, batch, tensors in read_batches(folder):
+def deleted_rows(folder, shard):
+    if not shard.HasField("deletions"):
+        return set()
+    listed = shard.deletions
+    data = (folder / listed.name).read_bytes()[listed.offset :][: listed.size_bytes]
+    assert checksum(data) == listed.checksum
+    bitmap = zstandard.decompress(data)
+    rows = {row for row in range(shard.num_records) if bitmap[row // 8] >> row % 8 & 1}
+    assert (len(bitmap), len(rows)) == (-(-shard.num_records // 8), listed.num_rows)
+    return rows
+
+
+def read_shard(folder, shard):
+    """Its rows that are not deleted, as they are stored."""
+    rows, deleted = [], deleted_rows(folder, shard)
+    for header, batch, tensors in read_batches(folder, [shard]):
         layout = tree(iter(Schema.FromString(batch.layout).nodes))
         values = Columns(batch, tensors).column(layout, tree(iter(header.schema.nodes)))
         assert len(values) == batch.num_records
-        yield from (widen(value, final) for value in values)
+        rows += values
+    return [row for number, row in enumerate(rows) if number not in deleted]
+
+
+def read_records(folder, revision=None):
+    """Ragged and sparse values come as a tuple of their kind and their arrays."""
+    manifest = read_metadata(folder, revision).manifest
+    final = tree(iter(manifest.schema.nodes))
+    if not manifest.edits.field_maps:
+        return [widen(row, final) for s in manifest.shards for row in read_shard(folder, s)]
+    columns = {child[0].name: [] for child in final[1]}
+    for shard in manifest.shards:
+        names = zip(columns, columns, strict=True)
+        if shard.field_map:
+            supplied = manifest.edits.field_maps[shard.field_map - 1]
+            names = zip(supplied.names, supplied.stored_names, strict=True)
+        rows = read_shard(folder, shard)
+        for name, stored_name in names:
+            columns[name] += [row[stored_name] for row in rows]
+    records = zip(*columns.values(), strict=True)
+    return [widen(dict(zip(columns, values, strict=True)), final) for values in records]

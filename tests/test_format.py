@@ -47,6 +47,18 @@ def test_the_golden_snapshots_use_every_encoding_and_codec():
     assert max(len(page.table) for page in pages) > 12
 
 
+def test_golden_revisions_open_and_the_specification_covers_them():
+    path = FOLDER / "edited"
+    history = snapshot.history(path)
+    assert [revision.num_records for revision in history] == [12, *[10] * 7, 9, 10]
+    assert (history[8].operation, history[8].message, history[8].tags) == ("delete", "é", ("v1",))
+    assert next(path.glob("*/commit-00000009.metadata")).read_bytes()[:4] == b"\x89DIF"
+    assert list(map(to_json, snapshot.open(path, revision="v1"))) == expected_records(path)[:-1]
+    for number in range(1, 11):
+        records = list(map(to_json, snapshot.open(path, revision=number)))
+        assert list(map(to_json, spec_reader.read_records(path, number))) == records
+
+
 def test_golden_metadata_and_arrow_types():
     snap = snapshot.open(FOLDER / "dtypes")
     assert (snap.attrs, snap.metadata.graph_hash) == ({"note": "é"}, "abc")

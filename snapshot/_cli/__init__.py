@@ -20,8 +20,12 @@ SUMMARIES = {
     "preview": "Write an HTML page that shows the data.",
     "validate": "Check every byte, and list each problem.",
     "convert": "Convert between snapshots and other formats.",
+    "log": "List the revisions.",
+    "tag": "Name a revision, and keep it from gc.",
+    "restore": "Go back to a revision.",
+    "compact": "Join small shards, and drop what edits removed.",
     "recover": "Copy what is whole out of a damaged snapshot.",
-    "gc": "Remove abandoned files and unused cache entries.",
+    "gc": "Remove abandoned files, old revisions and unused cache entries.",
 }
 
 

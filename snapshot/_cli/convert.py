@@ -10,6 +10,7 @@ from snapshot._cli.options import (
     columns_option,
     cycle_length_option,
     position_option,
+    revision_option,
     select_columns,
     split_names,
 )
@@ -46,6 +47,7 @@ def _delimiter(context: click.Context, option: click.Parameter, text: str | None
     "--source-format", metavar="KIND", help="The source's kind, such as csv, if it cannot be told."
 )
 @columns_option
+@revision_option
 @click.option("--split", metavar="NAME", help="Take only this split, such as train.")
 @click.option("--split-field", metavar="NAME", help="Add a field that holds each record's split.")
 @click.option(
@@ -150,7 +152,13 @@ def _pick(
     source: str | list[str], columns: tuple[str, ...], options: dict[str, Any], stack: ExitStack
 ) -> tuple[str | list[str] | snapshot.Snapshot, list[str] | None]:
     """A snapshot's fields are named as in the other commands, which takes its schema."""
-    if not (columns and isinstance(source, str) and detect(locate(source))):
+    revision = options.pop("revision")
+    if revision is not None and not isinstance(source, str):
+        raise click.UsageError("--revision is for one snapshot, but there are several sources")
+    if not isinstance(source, str) or not (
+        revision is not None or (columns and detect(locate(source)))
+    ):
         return source, split_names(*columns) if columns else None
     reading = {name: options.pop(name) for name in ("drop_position", "cycle_length")}
-    return select_columns(stack.enter_context(snapshot.open(source, **reading)), columns), None
+    snap = stack.enter_context(snapshot.open(source, revision=revision, **reading))
+    return select_columns(snap, columns), None

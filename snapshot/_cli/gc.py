@@ -30,12 +30,12 @@ def _age(context: click.Context, option: click.Parameter, text: str) -> timedelt
     default="1d",
     show_default=True,
     callback=_age,
-    help="Spare what was written, overwritten or used more recently, such as 0, 30m, 12h or 7d.",
+    help="Spare what was written, replaced or used more recently, such as 0, 30m, 12h or 7d.",
 )
 @click.option("--dry-run", is_flag=True, help="Only list what would be removed.")
 @json_option
 def gc(path: str, older_than: timedelta, dry_run: bool, as_json: bool) -> None:
-    """Remove abandoned runs and overwritten shards.
+    """Remove abandoned runs, and old revisions that have no tag.
 
     PATH is a native snapshot, or a cache's root, whose unused entries are removed. Listed shards, a
     live writer's files and other people's files always stay. Nothing is removed unless the

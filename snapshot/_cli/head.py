@@ -50,6 +50,7 @@ _EXTENT_WIDTH = 28
 )
 @options.columns_option
 @json_option
+@options.revision_option
 @options.unfinalized_option
 @options.position_option
 @options.cycle_length_option

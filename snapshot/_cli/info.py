@@ -56,8 +56,9 @@ class _Findings:
 @click.command()
 @click.argument("path")
 @json_option
+@options.revision_option
 @options.position_option
-def info(path: str, as_json: bool, drop_position: bool | None) -> None:
+def info(path: str, as_json: bool, revision: int | str | None, drop_position: bool | None) -> None:
     """Show the schema, counts and sizes of the snapshot at PATH, or the entries of a cache root.
 
     For a snapshot that is not finalized, it shows the records written so far and exits 1. This
@@ -68,9 +69,11 @@ def info(path: str, as_json: bool, drop_position: bool | None) -> None:
         _show_cache(folder, as_json)
         return
     try:
-        snap = snapshot.open(folder, drop_position=drop_position)
+        snap = snapshot.open(folder, revision=revision, drop_position=drop_position)
     except UnfinalizedError:
-        snap = snapshot.open(folder, drop_position=drop_position, allow_unfinalized=True)
+        snap = snapshot.open(
+            folder, revision=revision, drop_position=drop_position, allow_unfinalized=True
+        )
     with snap:
         found = _Findings(source_of(snap))
         try:
@@ -138,6 +141,8 @@ def _as_json(found: _Findings) -> dict[str, Any]:
         "format": source.stored.format,
         "finalized": source.stored.metadata.finalized,
         "num_records": found.num_records,
+        "revision": source.stored.revision,
+        "num_deleted": sizes and sizes.num_deleted,
         "num_shards": sizes and sizes.num_shards,
         "stored_bytes": sizes and sizes.stored_bytes,
         "in_progress": found.work and vars(found.work),
@@ -163,6 +168,10 @@ def _facts(found: _Findings) -> list[tuple[str, str]]:
         "format": f"{source.stored.format}, version {metadata.version}",
         "state": "finalized" if metadata.finalized else "not finalized",
         "records": _describe_count(found),
+        "deleted": sizes
+        and sizes.num_deleted
+        and f"{format_count(sizes.num_deleted, 'record')}, until `snapshot compact`",
+        "revision": source.stored.revision,
         "in progress": work
         and f"{work.mode}, with {format_count(work.num_records, 'record')} written so far",
         "size": sizes

@@ -4,10 +4,25 @@ import csv
 
 import click
 
+from snapshot._api.edit.revisions import is_number
 from snapshot._api.read.snapshot import Snapshot, source_of
 from snapshot._model.types import Node, Struct
 from snapshot._model.types.mismatch import Path
 
+
+def parse_revision(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> int | str | None:
+    return int(text) if text is not None and is_number(text) else text
+
+
+revision_option = click.option(
+    "--revision",
+    metavar="N|TAG",
+    callback=parse_revision,
+    help="Read this revision, named by its number or a tag, instead of the latest.",
+)
+message_option = click.option("-m", "--message", default="", help="What `snapshot log` shows.")
 position_option = click.option(
     "--drop-position/--keep-position",
     default=None,

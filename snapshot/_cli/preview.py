@@ -23,6 +23,7 @@ from snapshot.errors import ExistsError
     help="The page to write, or - for standard output. Only an HTML file is ever replaced.",
 )
 @options.columns_option
+@options.revision_option
 @options.unfinalized_option
 @options.position_option
 @options.cycle_length_option

@@ -6,6 +6,7 @@ import click
 
 import snapshot
 from snapshot._cli.failures import BAD_DATA
+from snapshot._cli.options import revision_option
 from snapshot._cli.output import format_count, json_option, print_json, print_line
 from snapshot._formats.report import Report
 from snapshot._progress import progress_bar
@@ -13,15 +14,16 @@ from snapshot._progress import progress_bar
 
 @click.command()
 @click.argument("path")
+@revision_option
 @json_option
 @click.pass_context
-def validate(context: click.Context, path: str, as_json: bool) -> None:
+def validate(context: click.Context, path: str, revision: int | str | None, as_json: bool) -> None:
     """Check every byte of the snapshot at PATH, and list each problem.
 
     Exits 1 if there is an error; warnings alone do not count. Nothing is written or locked.
     """
     with progress_bar("Validating") as progress:
-        report = snapshot.validate(path, progress=progress)
+        report = snapshot.validate(path, revision=revision, progress=progress)
     if as_json:
         print_json(_as_json(report))
     elif report.format is None:  # there was nothing to validate

@@ -19,8 +19,8 @@ class Cleanup:
 
     Attributes:
         removed: The bytes of each file or cache entry, by its name within the folder. An old
-            commit's copy of the metadata is emptied instead of removed.
-        kept: Why each run that holds garbage was spared, by its name.
+            revision's copy of the metadata may be emptied instead of removed.
+        kept: Why each run that holds garbage was spared, by its name. It names any tag.
     """
 
     removed: dict[str, int]
@@ -38,13 +38,13 @@ def gc(
     dry_run: bool = False,
     filesystem: Any = None,
 ) -> Cleanup:
-    """Remove a snapshot's abandoned runs and unlisted shards, or a cache's unused entries.
+    """Remove a snapshot's abandoned runs and old revisions, or a cache's unused entries.
 
-    Listed shards, a live writer's files and files that are not ours always stay. If the metadata
-    does not verify, this raises and removes nothing.
+    The latest revision, tagged ones, a live writer's files and files that are not ours always
+    stay. If the metadata does not verify, this raises and removes nothing.
 
     Args:
-        older_than: How long ago a run must have last written, a shard have been overwritten, or
+        older_than: How long ago a run must have last written, a revision have been replaced, or
             a cache entry have been used.
         dry_run: Only report what would be removed.
     """

@@ -109,3 +109,20 @@ class Job:
 
     def result(self, old):
         return [*(old or [] if self.mode == "append" else []), *self.numbers]
+
+
+EDITED = [0, 100, *range(3, 12)]
+
+
+def edit_job(path):
+    """Turns the records 0 to 11 into `EDITED`, with every operation that writes a file."""
+
+    def digests(columns):
+        return {"new": [record(number)["digest"] for number in columns["id"]]}
+
+    with snapshot.edit(path, resume="job", **SMALL) as edit:
+        edit.delete([1])
+        edit.update([1], {"id": [100]})
+        edit.drop_fields("digest")
+        edit.add_fields(digests, batch_size=4)
+        edit.rename_fields({"new": "digest"})

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from datetime import timedelta
 from gc import collect as collect_garbage
+from itertools import count
 from pathlib import Path
 from random import Random
 
@@ -13,7 +14,7 @@ import pytest
 
 import snapshot
 from snapshot.errors import LockedError
-from tests.durability.jobs import MODES, SMALL, Job, read, record, write
+from tests.durability.jobs import EDITED, MODES, SMALL, Job, read, record, write
 from tests.durability.victim import NUMBERS
 from tests.support import contents
 
@@ -61,6 +62,21 @@ def test_a_job_that_is_killed_again_and_again_gives_the_records_of_an_unbroken_o
     snapshot.gc(path, older_than=timedelta(0))
     assert not snapshot.validate(path).problems
     assert {file.suffix for file in path.rglob("*.*")} == {".shard", ".metadata"}
+
+
+def test_an_edit_that_is_killed_at_each_step_happens_once(ask, path):
+    write(path, range(12))
+    for fatal_operation in count(0, 2):
+        status, _ = map(int, ask(path, "edit", fatal_operation, "SIGKILL"))
+        assert read(path) in ([*range(12)], EDITED)
+        if status == 0:
+            break
+        assert status == -signal.SIGKILL
+    assert fatal_operation > 10
+    assert (read(path), snapshot.open(path).revision) == (EDITED, 2)
+    snapshot.gc(path, older_than=timedelta(0))
+    assert not snapshot.validate(path).problems
+    assert {file.suffix for file in path.rglob("*.*")} == {".shard", ".metadata", ".deleted"}
 
 
 def test_another_process_keeps_writers_and_gc_out_until_it_dies(ask, path):

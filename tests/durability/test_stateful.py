@@ -1,4 +1,4 @@
-"""Any sequence of writes, checkpoints, crashes, resumes and collections, against lists."""
+"""Any sequence of writes, edits, crashes, resumes and collections, against lists."""
 
 import tempfile
 from contextlib import ExitStack, suppress
@@ -27,6 +27,9 @@ from tests.durability.disk import Disk
 from tests.durability.jobs import SMALL, read, record
 
 is_writing = precondition(lambda machine: machine.writer is not None)
+is_editable = precondition(
+    lambda machine: machine.writer is None and len(machine.committed or ()) > 1
+)
 seeds = st.integers(0, 1000)
 
 
@@ -50,6 +53,7 @@ class Machine(RuleBasedStateMachine):
         self.fresh = count()
         self.committed = None
         self.finished = {}
+        self.tagged = None
         self.unfinished = {}
         self.writer = self.work = None
 
@@ -129,6 +133,43 @@ class Machine(RuleBasedStateMachine):
             with self.open(self.work) as writer:  # which makes a half-made commit durable
                 assert writer.num_resumed == len(self.work.numbers)
 
+    @is_editable
+    @rule(seed=seeds, compacts=st.booleans(), operation=st.none() | st.integers(0, 50))
+    def edit(self, seed, compacts, operation):
+        """Deletes one record and replaces another, and may crash on the way."""
+        random, edited = Random(seed), list(self.committed)
+        deleted, updated = random.randrange(len(edited)), random.randrange(len(edited) - 1)
+        del edited[deleted]
+        edited[updated] = next(self.fresh)
+        if operation is not None:
+            self.disk.fail(operation, for_good=True)
+        with suppress(StorageError):
+            with snapshot.edit(self.path, **SMALL) as edit:
+                edit.delete([deleted])
+                edit.update([updated], {k: [v] for k, v in record(edited[updated]).items()})
+                if compacts:
+                    edit.compact()
+            self.committed = edited
+        self.disk.repair()
+        self.disk.cut_power(random)
+        if read(self.path) == edited:
+            self.committed = edited
+
+    @is_editable
+    @rule()
+    def move_the_tag(self):
+        if self.tagged is not None:
+            snapshot.untag(self.path, "tag")
+        snapshot.tag(self.path, "tag")
+        self.tagged = self.committed, dict(self.finished)
+
+    @precondition(lambda self: self.writer is None and self.tagged is not None)
+    @rule()
+    def restore_the_tag(self):
+        with snapshot.edit(self.path) as edit:
+            edit.restore("tag")
+        self.committed, self.finished = self.tagged[0], dict(self.tagged[1])
+
     def shows(self, work):
         """Whether its commit happened. The records alone would not tell, if it has none."""
         manifest = read_committed(locate(self.path))
@@ -165,6 +206,8 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def holds_what_was_committed(self):
         assert read(self.path) == self.committed
+        if self.tagged is not None:
+            assert read(self.path, revision="tag") == self.tagged[0]
 
 
 def test_a_snapshot_behaves_like_a_list(scratch):

@@ -11,7 +11,7 @@ import sys
 import traceback
 from itertools import count
 
-from tests.durability.jobs import Job
+from tests.durability.jobs import Job, edit_job
 
 NUMBERS = range(30)
 
@@ -35,7 +35,7 @@ def run(path, mode, fatal_operation, signal_name, num_durable):
     os.fsync = lambda descriptor: None  # what a killed process wrote stays either way
     for name in ("write", "fsync", "replace", "unlink", "mkdir", "ftruncate"):
         arm(name)
-    job.run(path)
+    edit_job(path) if mode == "edit" else job.run(path)
 
 
 def serve():

@@ -33,6 +33,8 @@ class Feature(NamedTuple):
 
     write: Callable
     since: str
+    # Whether no shard shows it, so that an older release cannot know once all metadata is lost.
+    is_metadata_alone: bool = False
 
 
 def appended(path):
@@ -90,6 +92,35 @@ def with_an_outline(path):
     return records
 
 
+def appended_often(path):
+    """The last commits' copies of the metadata are differences."""
+    snapshot.write(
+        path, numbered(0, 1), attrs={"notes": np.random.default_rng(0).bytes(2500).hex()}
+    )
+    for start in range(1, 19):
+        snapshot.write(path, numbered(start, start + 1), mode="append")
+    return numbered(0, 19)
+
+
+def tagged(path):
+    snapshot.write(path, numbered(0, 9))
+    snapshot.tag(path, "v1")
+    return numbered(0, 9)
+
+
+def untagged(path):
+    records = tagged(path)
+    snapshot.untag(path, "v1")
+    return records
+
+
+def with_deletions(path):
+    snapshot.write(path, numbered(0, 9))
+    with snapshot.edit(path) as edit:
+        edit.delete([0])
+    return numbered(1, 9)
+
+
 def with_an_unknown_feature(path):
     snapshot.write(path, numbered(0, 9))
     forge_metadata(path, lambda record: record.manifest.required_features.append("unknown"))
@@ -124,6 +155,11 @@ FEATURES = {
     **{name: Feature(partial(using, feature=name), UNRELEASED) for name in patterned.COLUMNS},
     "appended_with_decimals": Feature(appended_with_decimals, since=UNRELEASED),
     "overwritten_without_features": Feature(overwritten_without_features, since="0.1.0"),
+    "appended_often": Feature(appended_often, since="0.1.0"),
+    "edited": Feature(partial(write_golden, name="edited"), since=UNRELEASED),
+    "deletions": Feature(with_deletions, since=UNRELEASED, is_metadata_alone=True),
+    "tagged": Feature(tagged, since=UNRELEASED),
+    "untagged": Feature(untagged, since="0.1.0"),
     "unknown_feature": Feature(with_an_unknown_feature, since=UNRELEASED),
     **{
         f"random_{seed}": Feature(partial(write_random, seed=seed, compression="none"), "0.1.0")

@@ -67,7 +67,9 @@ def test_validate(release, path, records, is_known):
     [None, "snapshot.metadata", "**/*.metadata"],
     ids=["whole", "without_the_metadata", "without_any_copy_of_it"],
 )
-def test_recover(release, path, records, is_known, lost, tmp_path):
+def test_recover(release, path, records, feature, is_known, lost, tmp_path):
+    if feature.is_metadata_alone and lost == "**/*.metadata" and not is_known:
+        pytest.skip("the release sees only shards, as docs/edits.md says under Limits")
     run = snapshot.open(path).metadata.run_id if is_known else None
     for file in list(path.glob(lost)) if lost else []:
         file.unlink()

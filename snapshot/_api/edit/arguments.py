@@ -106,12 +106,15 @@ def _read_values(root: Node, values: Any) -> tuple[Node, Column]:
     if isinstance(values, Snapshot):
         source = source_of(values)
         return source.root, source.read(0, len(source))
-    if is_tabular(values):
-        return arrow_column(values)
-    if not isinstance(values, Mapping):
+    if not (is_tabular(values) or isinstance(values, Mapping)):
         example = "such as {'label': [3, 7]}"
         raise TypeError(f"update takes a dict of columns, {example}, not {quote(values)}")
-    return Intake(root, None).read_columns(values, arrow_column)
+    return read_columns(values, root)
+
+
+def read_columns(batch: Any, expected: Node) -> tuple[Node, Column]:
+    """A dict of columns or a table. Python's numbers take the dtypes that are `expected`."""
+    return Intake(expected, None).read_columns(batch, arrow_column)
 
 
 def _native_copy(array: Array) -> Array:

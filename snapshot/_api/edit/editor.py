@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy.typing as npt
 
 from snapshot._api.edit import arguments
-from snapshot._api.edit.new_fields import Computation, Engine, Finished, write_given
+from snapshot._api.edit.new_fields import Computation, Engine, compute, write_given
 from snapshot._api.edit.parts import Parts
 from snapshot._api.options import as_revision, plain_attrs, whole_number
 from snapshot._api.read.arguments import as_flag, as_paths
@@ -89,19 +89,12 @@ class Edit:
             raise TypeError("reads= and engine= are for a function, but these are values")
         with self._watched("Adding fields") as progress:
             if callable(values):
+                source = self._draft.source
                 paths = None if reads is None else _as_reads(reads)
-                source = (
-                    self._draft.source if paths is None else Selected(self._draft.source, paths)
-                )
-                receipts = self._draft.receipts_for("add_fields", paths, replace)
-                finished = Finished(len(source), receipts, self._parts)
-                run(
-                    self._parts,
-                    Computation(source, values, batch_size, schema, taken),
-                    finished,
-                    progress,
-                )
-                added, parts = finished.root, finished.in_order()
+                source = source if paths is None else Selected(source, paths)
+                computation = Computation(source, values, batch_size, schema, taken)
+                receipts = self._draft.receipts_for(paths, replace)
+                added, parts = compute(self._parts, computation, receipts, run, progress)
             else:
                 parts = [write_given(self._parts, values, schema, taken, progress)]
                 added = work_of(parts[0]).root

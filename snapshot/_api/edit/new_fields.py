@@ -9,18 +9,21 @@ from math import inf
 from time import monotonic
 from typing import Any, Protocol
 
-from snapshot._api.edit.arguments import check_added
+from snapshot._api.edit.arguments import check_added, read_columns
 from snapshot._api.edit.parts import Parts
 from snapshot._api.read.batching import in_batches
 from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
-from snapshot._formats.native import Part, Receipts, work_of
+from snapshot._formats.native import Part, Receipts, top_names, work_of
 from snapshot._formats.source import Source
 from snapshot._model.columns import Column, layout
 from snapshot._model.types import Node, Unknown
 from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch, schema_errors
 from snapshot._progress import Progress
+from snapshot._text import quote
+from snapshot._views.rows import span
+from snapshot._views.subset import Subset
 from snapshot.errors import SchemaError, SnapshotError
 
 # Each checkpoint ends a shard, so they come quickly only while a job may still prove short.
@@ -77,6 +80,16 @@ class Computation:
             raise SchemaError(f"{given}, but returned {len(column):,}")
         writer.write_columns([(node, column)], stays=False)
 
+    def check_resumed(self, earlier: Node) -> None:
+        """Only a call tells whether finished work is this function's, and not another edit's."""
+        result = self.function(self.source.to_columns(self.source.read(0, 1)))
+        names = top_names(read_columns(result, Unknown())[0]) or ()
+        if set(names) != set(top_names(earlier) or ()):
+            raise SchemaError(
+                f"an unfinished edit added {quote(top_names(earlier))} here, but this function "
+                f"adds {quote(names)}; tell the two apart with message= or a key for resume="
+            )
+
     def fill(self, writer: JobWriter, records: range) -> None:
         for batch in self.batches(records):
             self.write_batch(writer, batch)
@@ -130,6 +143,23 @@ class Engine(Protocol):
     def __call__(
         self, parts: Parts, computation: Computation, finished: Finished, progress: Progress
     ) -> None: ...
+
+
+def compute(
+    parts: Parts,
+    computation: Computation,
+    receipts: Receipts | None,
+    run: Engine,
+    progress: Progress,
+) -> tuple[Node, list[Part]]:
+    """The type of the new fields, and their parts in order."""
+    finished = Finished(len(computation.source), receipts, parts)
+    if finished.num_records and not finished.gaps():
+        with schema_errors():
+            computation.check_resumed(finished.root)
+    else:
+        run(parts, computation, finished, progress)
+    return finished.root, finished.in_order()
 
 
 def compute_here(

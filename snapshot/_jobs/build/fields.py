@@ -38,7 +38,7 @@ class InWorkers:
         self, parts: Parts, computation: Computation, finished: Finished, progress: Progress
     ) -> None:
         splits = self._cut(finished, computation.batch_size)
-        if not splits:
+        if not splits:  # there are no records
             compute_here(parts, computation, finished, progress)
             return
         draft, num_before = parts.draft, finished.num_records

@@ -176,7 +176,10 @@ def commit(
     *,
     is_resumed: bool = False,
 ) -> Manifest:
-    """Publish a run's sealed and synced files in one step. The caller holds the writer's lock."""
+    """Publish a run's sealed and synced files in one step. The caller holds both locks.
+
+    A copy of the metadata then marks the run as committed, and serves the history and `recover`.
+    """
     head = read_head(folder, mode, known)
     manifest = next_manifest(folder, None if head is None else head.manifest, work, mode)
     committed = Head(manifest, encode_manifest(manifest))
@@ -189,7 +192,9 @@ def commit(
         copy = committed.copy
         if head is not None and not is_resumed and _may_be_difference(head.manifest, work, mode):
             copy = copies.shortened(folder, copy, manifest.lineage, head.copy)
-        _mark_committed(folder, manifest, copy)
+        run = folder.child(manifest.run_id)
+        run.publish(run_files.commit_name(manifest.revision), copy)
+        _remove_checkpoint(run, is_synced=True)
     return manifest
 
 
@@ -221,7 +226,10 @@ def set_tags(folder: Folder, head: Head, tags: dict[str, int]) -> None:
 def settle(folder: Folder, head: Head) -> None:
     """Finish the last commit, whose writer may have died just after replacing the metadata."""
     folder.sync()
-    _mark_committed(folder, head.manifest, head.copy)
+    name = copies.name_of_copy(head.manifest)
+    if folder.stat(name) is None:
+        copies.replace_copy(folder, name, head.copy)
+    _remove_checkpoint(folder.child(head.manifest.run_id), is_synced=False)
 
 
 def _publish(folder: Folder, metadata: bytes) -> None:
@@ -234,11 +242,8 @@ def _publish(folder: Folder, metadata: bytes) -> None:
         raise
 
 
-def _mark_committed(folder: Folder, committed: Manifest, copy: bytes) -> None:
-    """Leave the copy of the metadata that marks a run as committed, and that `recover` needs."""
-    run, name = folder.child(committed.run_id), copies.name_of_copy(committed)
-    if folder.stat(name) is None:
-        copies.replace_copy(folder, name, copy)
+def _remove_checkpoint(run: Folder, *, is_synced: bool) -> None:
     if run.stat(run_files.CHECKPOINT_NAME) is not None:
-        run.sync()  # one of the two must survive a power cut
+        if not is_synced:
+            run.sync()  # it or the commit's copy must survive a power cut
         run.remove(run_files.CHECKPOINT_NAME)

@@ -1,7 +1,7 @@
 """Which rows are deleted, and where that leaves the others."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -59,12 +59,13 @@ class RowMap:
     def row_of(self, record: int) -> int:
         return record + bisect_right(self._records_before.data, record)
 
-    def lookup(self) -> Callable[[int], int]:
-        """`row_of`, for many calls."""
-        if len(self.deleted) > _MAX_LISTED_ROWS:
-            return self.row_of
-        records_before = self._records_before.tolist()
-        return lambda record: record + bisect_right(records_before, record)
+    def searchable(self) -> Sequence[int]:
+        """The number of records before each deleted row, for doing as `row_of` does many times."""
+        is_short = len(self.deleted) <= _MAX_LISTED_ROWS
+        counts: Sequence[int] = (
+            self._records_before.tolist() if is_short else self._records_before.data
+        )
+        return counts
 
     def count_records(self, rows: Array) -> Array:
         """How many records lie before each row."""

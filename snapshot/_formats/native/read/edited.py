@@ -1,10 +1,12 @@
 """An edited snapshot, open for reading: its tracks side by side."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from snapshot._formats.base import Sizes, StoredSnapshot
+from snapshot._formats.native.folder.rewrites import report_read
 from snapshot._formats.native.read.track import TrackReader
 from snapshot._formats.native.spec.entries import top_names
 from snapshot._formats.native.spec.manifest import Manifest
@@ -17,6 +19,7 @@ from snapshot._model.columns.selection import Selection, project
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Key, Path
 from snapshot._storage import Folder
+from snapshot.errors import SnapshotError
 
 _MAX_PLANS = 64
 
@@ -103,16 +106,27 @@ class EditedSource(Source, StoredSnapshot):
         return column
 
     def record_reader(self, selection: Selection = None) -> Callable[[int], Any]:
-        plan = self._plan(selection)
-        readers = [track.record_reader(own) for track, own in plan.reads]
-        if len(readers) == 1:
-            return readers[0]
+        plan, (folder, manifest, _, _) = self._plan(selection), self._arguments
+        cursors = [track.cursor(own) for track, own in plan.reads]
         blank = dict.fromkeys(plan.places)  # sets the order of the keys
 
+        # One loop, since a call for each track would cost as much as reading a field.
         def read_record(index: int) -> Any:
+            report_read(folder, manifest)
             record = blank.copy()
-            for read in readers:
-                record |= read(index)
+            for track, records_before, catalog, fields in cursors:
+                row = index + bisect_right(records_before, index)
+                try:
+                    kind, first, first_row, _ = catalog.batch_of(row, fields)
+                    values = kind.fetch(first, row - first_row)
+                except SnapshotError as error:
+                    track.renumber(error)
+                    raise
+                if catalog.is_full:
+                    cursors[:] = [track.cursor(own) for track, own in plan.reads]
+                if not blank:
+                    return values
+                record |= values
             return record
 
         return read_record

@@ -72,7 +72,7 @@ class NativeSource(Source, StoredSnapshot):
     def mean_record_bytes(self) -> int:
         return self._manifest.raw_bytes // max(len(self), 1)
 
-    def _open_catalog(self) -> Catalog:
+    def open_catalog(self) -> Catalog:
         """The start of every read of records."""
         report_read(self._folder, self._manifest)
         return self._current_catalog()
@@ -96,7 +96,7 @@ class NativeSource(Source, StoredSnapshot):
         self, finish: Callable[[Column, range], Column], records: range, selection: Selection
     ) -> Iterator[Column]:
         """`finish` gets each piece and its records, on the thread that has just decoded it."""
-        catalog = self._open_catalog()
+        catalog = self.open_catalog()
         fields = catalog.fields(selection)
         batches = catalog.scan(records.start, records.stop, fields)
 
@@ -117,7 +117,7 @@ class NativeSource(Source, StoredSnapshot):
 
     def read(self, start: int, stop: int, selection: Selection = None) -> Column:
         if start < stop:  # within one batch, which is usual, skip the set-up of a scan
-            catalog = self._open_catalog()
+            catalog = self.open_catalog()
             fields, table = catalog.fields(selection), catalog.table
             kind, first, first_record, _ = catalog.batch_of(start, fields)
             records = table.places[first].records
@@ -127,7 +127,7 @@ class NativeSource(Source, StoredSnapshot):
         return super().read(start, stop, selection)
 
     def take(self, indices: Array, selection: Selection = None) -> Column:
-        catalog = self._open_catalog()
+        catalog = self.open_catalog()
         fields = catalog.fields(selection)
         kinds, firsts, rows = catalog.locate(indices, fields)
         take = partial(_take, catalog.table, fields.node)
@@ -145,7 +145,7 @@ class NativeSource(Source, StoredSnapshot):
         def read_record(index: int) -> Any:
             nonlocal current
             if current is None or current[0].is_full:
-                catalog = self._open_catalog()
+                catalog = self.open_catalog()
                 current = catalog, catalog.fields(selection)
             catalog, fields = current
             report_read(self._folder, self._manifest)
@@ -155,19 +155,19 @@ class NativeSource(Source, StoredSnapshot):
         return read_record
 
     def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
-        catalog = self._open_catalog()
+        catalog = self.open_catalog()
         kind, first, first_record, _ = catalog.batch_of(index, catalog.fields(select([path])))
         node, column = kind.projection.node, kind.projection.column
         tensor = flat_tensor(catalog.table, first, node, column, index - first_record)
         return tensor or super().open_tensor(index, path)
 
     def lengths(self, path: Path) -> Array:
-        batches = self._open_catalog().batches_between(0, len(self))
+        batches = self.open_catalog().batches_between(0, len(self))
         lengths = (read_lengths(batch, path, self._new_table()) for batch in batches)
         return np.concatenate([np.empty(0, np.int64), *lengths])
 
     def statistics(self, paths: Sequence[Path]) -> Statistics | None:
-        return read_statistics(self._open_catalog().batches_between(0, len(self)), self.root, paths)
+        return read_statistics(self.open_catalog().batches_between(0, len(self)), self.root, paths)
 
     def _new_table(self) -> TensorTable:
         """For a batch that is read once."""

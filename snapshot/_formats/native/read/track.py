@@ -1,12 +1,13 @@
 """The fields of an edited snapshot that come from the same shards, less their deleted rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from snapshot._formats.native.read.catalog import Catalog, Fields
 from snapshot._formats.native.read.deleted_rows import RowMap
 from snapshot._formats.native.read.source import NativeSource
 from snapshot._formats.native.spec.entries import Track
@@ -22,6 +23,15 @@ from snapshot.errors import SnapshotError
 
 # A scan goes around a run of deleted rows that is this large, instead of decoding it.
 _MIN_SKIPPED_BYTES = 1 << 20
+
+
+class Cursor(NamedTuple):
+    """What it takes to find single records, until the catalog `is_full`."""
+
+    track: "TrackReader"
+    records_before: Sequence[int]  # each deleted row
+    catalog: Catalog
+    fields: Fields
 
 
 class TrackReader:
@@ -88,23 +98,12 @@ class TrackReader:
         try:
             return self.rows.take(rows, selection)
         except SnapshotError as error:
-            self._renumber(error)
+            self.renumber(error)
             raise
 
-    def record_reader(self, selection: Selection) -> Callable[[int], Any]:
-        read_row = self.rows.record_reader(selection)
-        if not self._has_deletions:
-            return read_row
-        row_of = self._map.lookup()
-
-        def read_record(index: int) -> Any:
-            try:
-                return read_row(row_of(index))
-            except SnapshotError as error:
-                self._renumber(error)
-                raise
-
-        return read_record
+    def cursor(self, selection: Selection) -> Cursor:
+        catalog = self.rows.open_catalog()
+        return Cursor(self, self._map.searchable(), catalog, catalog.fields(selection))
 
     def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
         row = self._map.row_of(index)
@@ -127,10 +126,10 @@ class TrackReader:
         try:
             yield
         except SnapshotError as error:
-            self._renumber(error)
+            self.renumber(error)
             raise
 
-    def _renumber(self, error: SnapshotError) -> None:
+    def renumber(self, error: SnapshotError) -> None:
         """It counts stored rows, but the caller knows records."""
         if error.records is not None:
             error.records = self._map.records_in(error.records)

@@ -68,7 +68,7 @@ class RunHistory:
         listed, asked = self._last_listing(run_id), run_id
         while listed is None:
             run = self.runs[run_id]
-            if run.is_edit and (earlier := self._last_before(run)) is not None:
+            if run.is_edit and (earlier := self._last_before(run, unlisted)) is not None:
                 listed = self._last_listing(run_id := earlier.id)
                 continue
             unlisted.append(run)
@@ -90,8 +90,11 @@ class RunHistory:
         self._report_missed_edits(plan, listed, asked, is_chosen)
         return plan
 
-    def _last_before(self, edit: Run) -> Run | None:
-        earlier = [run for run in self.runs.values() if 0 < run.generation < edit.generation]
+    def _last_before(self, edit: Run, appends: list[Run]) -> Run | None:
+        """The commit before an edit that has lost its list. `appends` followed it, latest first."""
+        generation = edit.generation or (appends[-1].generation - 1 if appends else 0)
+        earlier = [run for run in self.runs.values() if 0 < run.generation < generation]
+        earlier = [run for run in earlier if run not in appends]
         committed = [run for run in earlier if run.generations or not run.has_checkpoint]
         return max(committed, key=lambda run: run.generation, default=None)
 
@@ -133,6 +136,12 @@ def _is_behind(run: Run, committed: Run) -> bool:
     """Whether a run certainly did not commit after that one."""
     if run.checkpoint is not None and run.generation <= committed.generation:
         return True  # it would have had to resume, which renews its checkpoint
+    if (
+        committed.is_edit
+        and not committed.generations
+        and 0 < run.generation < committed.generation
+    ):
+        return True  # most likely; the lost edit is reported as an error in any case
     return run.lineage.parent_run_id == committed.id and run.is_unfinished
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from snapshot._formats.attrs import JobAttrs
+from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.commit import (
     check_destination,
@@ -62,7 +63,8 @@ class JobSink(Sink):
             _CHECKPOINT_SECONDS if folder.can_reopen else _SEALING_CHECKPOINT_SECONDS
         )
         try:
-            folder.make()
+            if self._made_folder or folder.stat(METADATA_NAME) is None:  # or else it is durable
+                folder.make()
             self._writer_lock.enter_context(folder.lock(run_files.WRITER_LOCK_NAME))
             self._start()
         except BaseException:

@@ -22,8 +22,6 @@ from snapshot._model.types.join import join
 from snapshot._model.types.mismatch import Mismatch, schema_errors
 from snapshot._progress import Progress
 from snapshot._text import quote
-from snapshot._views.rows import span
-from snapshot._views.subset import Subset
 from snapshot.errors import SchemaError, SnapshotError
 
 # Each checkpoint ends a shard, so they come quickly only while a job may still prove short.

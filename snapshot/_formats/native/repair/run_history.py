@@ -64,7 +64,7 @@ class RunHistory:
         if self._metadata is None and self._has_lost_metadata():
             path = self._folder.path_of(METADATA_NAME)
             plan.report("warning", "the metadata is damaged or missing", path)
-        unlisted = []
+        unlisted: list[Run] = []
         listed, asked = self._last_listing(run_id), run_id
         while listed is None:
             run = self.runs[run_id]

@@ -194,12 +194,13 @@ def test_the_block_order_survives_a_new_field(path):
     assert order() == before
 
 
-def test_an_open_reader_keeps_its_revision_and_cannot_undo_an_edit(data):
+def test_an_open_reader_keeps_its_revision_and_undoes_an_edit_only_on_purpose(data):
     snap = snapshot.open(data)
     new_shards(data, lambda edit: (edit.delete([0]), edit.compact()))
     assert (snap.revision, snap.subset([0]).revision, snap[0]["id"]) == (3, 3, 0)
     with pytest.raises(ConflictError):
         snapshot.write(data, snap, mode="overwrite")
+    assert snapshot.write(data, snapshot.open(data, revision=3), mode="overwrite") == 30
 
 
 def test_damage_is_reported_at_the_records_that_a_reader_counts(path):

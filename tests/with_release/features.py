@@ -35,6 +35,8 @@ class Feature(NamedTuple):
     since: str
     # Whether no shard shows it, so that an older release cannot know once all metadata is lost.
     is_metadata_alone: bool = False
+    # Whether an older release's `gc` empties copies that today's keeps for the differences on them.
+    has_differences: bool = False
 
 
 def appended(path):
@@ -155,7 +157,7 @@ FEATURES = {
     **{name: Feature(partial(using, feature=name), UNRELEASED) for name in patterned.COLUMNS},
     "appended_with_decimals": Feature(appended_with_decimals, since=UNRELEASED),
     "overwritten_without_features": Feature(overwritten_without_features, since="0.1.0"),
-    "appended_often": Feature(appended_often, since="0.1.0"),
+    "appended_often": Feature(appended_often, since="0.1.0", has_differences=True),
     "edited": Feature(partial(write_golden, name="edited"), since=UNRELEASED),
     "deletions": Feature(with_deletions, since=UNRELEASED, is_metadata_alone=True),
     "tagged": Feature(tagged, since=UNRELEASED),

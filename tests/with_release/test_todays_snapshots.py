@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 import snapshot
-from snapshot.errors import ExistsError, SnapshotError, UnsupportedError
+from snapshot.errors import ExistsError, NotFoundError, SnapshotError, UnsupportedError
 from tests.golden import numbered, to_json
 from tests.support import assert_same, contents
 from tests.with_release import programs
@@ -119,12 +119,19 @@ def test_overwrite(release, path, records, is_known):
     assert_holds(path, numbered(50, 53))
 
 
-def test_gc(release, path, records, is_known):
+def test_gc(release, path, records, feature, is_known):
     if not is_known:
         with refused(path):
             release.run(call, "gc", path, older_than=timedelta(0))
         return
     garbage = snapshot.gc(path, older_than=timedelta(0), dry_run=True)
     cleanup = release.run(call, "gc", path, older_than=timedelta(0))
-    assert cleanup.removed.keys() <= garbage.removed.keys()
+    if feature.has_differences:
+        assert all("/commit-" in name for name in cleanup.removed)
+        for revision in snapshot.history(path):
+            assert_same(programs.read(path, revision=revision.number), records[: revision.number])
+        with pytest.raises(NotFoundError, match="removed by gc"):
+            snapshot.open(path, revision=9)
+    else:
+        assert cleanup.removed.keys() <= garbage.removed.keys()
     assert_holds(path, records)

@@ -27,6 +27,10 @@ BLOCK_BYTES = 4096  # a smaller file takes as much room
 _WHOLE_GENERATION_BITS = 3
 
 
+class EmptiedError(CorruptError):
+    """The first release's `gc` may also empty a copy that others build on."""
+
+
 def copy_name(run_id: str, generation: int) -> str:
     return f"{run_id}/{run_files.commit_name(generation)}"
 
@@ -91,6 +95,8 @@ class CopyReader:
         differences, source = [], name
         while (data := self._last.get(source)) is None:
             data = self._folder.read(source, MAX_METADATA_BYTES)
+            if not data:
+                raise EmptiedError("`gc` has emptied this copy", file=self._folder.path_of(source))
             if (difference := decode_difference(data, self._folder.path_of(source))) is None:
                 break
             _check_lineage(difference, source)

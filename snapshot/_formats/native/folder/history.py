@@ -51,6 +51,8 @@ class History:
         for name in self._copies.get(number, ()):
             try:
                 found.append(self._reader.manifest(name))
+            except copies.EmptiedError:
+                continue
             except (CorruptError, NotFoundError) as error:
                 errors.append(error)
         if len(found) > 1:  # without locks, two writers can both commit under one number

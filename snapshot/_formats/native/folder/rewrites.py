@@ -45,7 +45,7 @@ class ReadWatch:
             self._is_watched[folder.path] = folder.is_same(self._folder)
         if self._is_watched[folder.path]:
             is_here = threading.get_ident() == self._thread
-            (self._read_here if is_here else self._read_elsewhere).add(_version_of(manifest))
+            (self._read_here if is_here else self._read_elsewhere).add(version_of(manifest))
 
     def check(self, base: Manifest | None) -> None:
         """Raise if replacing `base` would undo a commit that the reads did not see."""
@@ -54,14 +54,14 @@ class ReadWatch:
         check_current(self.versions if was_changed else self._read_here, base, self._folder)
 
     def has_read(self, manifest: Manifest) -> bool:
-        return _version_of(manifest) in self._read_here
+        return version_of(manifest) in self._read_here
 
     def stop(self) -> None:
         _watches.discard(self._reference)
 
 
 def check_current(versions: Collection[str], base: Manifest | None, folder: Folder) -> None:
-    if base is not None and set(versions) - {_version_of(base)}:
+    if base is not None and set(versions) - {version_of(base)}:
         reason = (
             "the snapshot has changed since it was opened, and overwriting it from what was read "
             "would undo that change; open it again, and repeat the write"
@@ -69,8 +69,10 @@ def check_current(versions: Collection[str], base: Manifest | None, folder: Fold
         raise ConflictError(reason, file=folder.path)
 
 
-def _version_of(manifest: Manifest) -> str:
-    """Names the last commit that a reader of the manifest sees."""
+def version_of(manifest: Manifest) -> str:
+    """Names the last commit that a reader of the manifest knows of."""
+    if manifest.chosen_over:
+        return manifest.chosen_over
     lineage = manifest.lineage
     if manifest.finalized:
         return f"{manifest.run_id}/{lineage.generation}"

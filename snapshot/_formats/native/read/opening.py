@@ -1,8 +1,11 @@
 """Opening a native snapshot."""
 
+from dataclasses import replace
+
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.history import find_revision
+from snapshot._formats.native.folder.rewrites import version_of
 from snapshot._formats.native.read.edited import EditedSource
 from snapshot._formats.native.read.source import NativeSource
 from snapshot._formats.native.read.unfinished import read_so_far
@@ -29,7 +32,9 @@ def open_source(
         manifest = decode_manifest(metadata, folder.path_of(METADATA_NAME))
     if manifest is None or not manifest.finalized:
         raise run_files.unfinalized(folder)
-    return source_for(folder, find_revision(folder, manifest, revision), verify, threads)
+    if (chosen := find_revision(folder, manifest, revision)) is not manifest:
+        manifest = replace(chosen, chosen_over=version_of(manifest))
+    return source_for(folder, manifest, verify, threads)
 
 
 def source_for(folder: Folder, manifest: Manifest, verify: bool, threads: int) -> Source:

@@ -22,7 +22,7 @@ _SECTOR_BYTES = 4096
 
 
 def manifest_if_intact(folder: Folder, name: str) -> Manifest | None:
-    """The metadata, a checkpoint or a commit's copy."""
+    """The metadata, a checkpoint, or a commit's copy."""
     return _if_intact(
         lambda: decode_manifest(CopyReader(folder).metadata(name), folder.path_of(name))
     )

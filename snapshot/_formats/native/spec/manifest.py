@@ -79,6 +79,8 @@ class Manifest:
     commit: Commit | None = None  # which the first release did not record
     edits: Edits | None = None
     tags: dict[str, int] = field(default_factory=dict)
+    # Not stored. If a reader chose this revision over a later one, the version that it passed over.
+    chosen_over: str = ""
 
     @property
     def revision(self) -> int:

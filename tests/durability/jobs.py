@@ -111,7 +111,7 @@ class Job:
         return [*(old or [] if self.mode == "append" else []), *self.numbers]
 
 
-EDITED = [0, 100, *range(3, 12)]
+EDITED = [0, 100, *range(3, 11)]
 
 
 def edit_job(path):
@@ -126,3 +126,4 @@ def edit_job(path):
         edit.drop_fields("digest")
         edit.add_fields(digests, batch_size=4)
         edit.rename_fields({"new": "digest"})
+        edit.delete([-1])

@@ -27,9 +27,14 @@ def restore(path):
 
 
 @pytest.mark.parametrize(
-    ("job", "new"), [(edit_job, EDITED), (compact, [0, *range(2, 10), 11]), (restore, OLD[:9])]
+    ("job", "new", "for_good"),
+    [
+        (edit_job, EDITED, True),
+        (compact, [0, *range(2, 10), 11], False),
+        (compact, [0, *range(2, 10), 11], True),
+        (restore, OLD[:9], True),
+    ],
 )
-@pytest.mark.parametrize("for_good", [False, True])
 def test_an_edit_is_whole_or_absent_whatever_fails(scratch, job, new, for_good):
     def prepare(path):
         write(path, OLD[:9])

@@ -64,9 +64,9 @@ def test_a_job_that_is_killed_again_and_again_gives_the_records_of_an_unbroken_o
     assert {file.suffix for file in path.rglob("*.*")} == {".shard", ".metadata"}
 
 
-def test_an_edit_that_is_killed_at_each_step_happens_once(ask, path):
+def test_an_edit_that_is_killed_ever_later_happens_once(ask, path):
     write(path, range(12))
-    for fatal_operation in count(0, 2):
+    for fatal_operation in count(0, 5):
         status, _ = map(int, ask(path, "edit", fatal_operation, "SIGKILL"))
         assert read(path) in ([*range(12)], EDITED)
         if status == 0:

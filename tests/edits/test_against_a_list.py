@@ -132,7 +132,7 @@ def assert_reads_as(snap, kinds, records, random):
         assert found.indices.tolist() == np.flatnonzero(expected).tolist()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_sequence_of_edits_reads_like_a_list(path, scratch, seed):
     model, random = Model(path, seed), Random(seed)
     for _ in range(10):

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ from bench.timing import Contender, Rounds, race
 
 _ROOT = Path(__file__).parents[2]
 _ROW_TOKENS = 1024
-_LOCAL_ROWS, _STORED_ROWS = 20_000, 280_000
+_LOCAL_ROWS, _STORED_ROWS = 10_000, 280_000
+_MADE_ROWS = 4096
 
 _RAW, _MEMMAP, _BARE = "snapshot, uncompressed", "np.memmap", "np.memmap, no loader"
 _FIRST, _SECOND, _STORED, _PER_MIB = "first epoch", "second epoch", "stored", "one for each MiB"
@@ -38,7 +40,7 @@ _LOADERS = {
 
 def loader(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
     def save(path: Path) -> None:
-        np.save(path, _rows(int(_LOCAL_ROWS * scale)))
+        np.save(path, np.concatenate(list(_rows(int(_LOCAL_ROWS * scale)))))
 
     rows = scratch.file("rows.npy", save, keep=False)
     with ExitStack() as stack:
@@ -64,7 +66,8 @@ def loader(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement:
 def stream(scale: float, scratch: Scratch, rounds: Rounds) -> dict[str, Measurement]:
     cases: dict[str, Measurement] = {}
     for compression in "zstd", "none":
-        path = _snapshot(scale, scratch, compression)
+        # Both then take about as many bytes.
+        path = _snapshot(scale if compression == "zstd" else scale / 5, scratch, compression)
         stored = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
         first, second = _from_store("epochs", path, scratch)
         cases[compression] = {
@@ -92,16 +95,18 @@ def resuming(scale: float, scratch: Scratch, rounds: Rounds) -> dict[str, Measur
     return {case: {"time": samples} for case, samples in found.items()}
 
 
-def _rows(count: int) -> Any:
-    """Runs of the `tokens` workload, from random places."""
+def _rows(count: int) -> Iterator[Any]:
+    """Runs of the `tokens` workload from random places, some thousands at a time."""
     text = np.concatenate(workloads.tokens(0.2)["tokens"])
     starts = np.random.default_rng(0).integers(len(text) - _ROW_TOKENS, size=max(count, 512))
-    return np.lib.stride_tricks.sliding_window_view(text, _ROW_TOKENS)[starts]
+    runs = np.lib.stride_tricks.sliding_window_view(text, _ROW_TOKENS)
+    return (runs[starts[n : n + _MADE_ROWS]] for n in range(0, len(starts), _MADE_ROWS))
 
 
 def _snapshot(scale: float, scratch: Scratch, compression: str) -> Path:
     def write(path: Path) -> None:
-        snapshot.write(path, {"tokens": _rows(int(_STORED_ROWS * scale))}, compression=compression)
+        batches = ({"tokens": rows} for rows in _rows(int(_STORED_ROWS * scale)))
+        snapshot.write(path, batches, batched=True, compression=compression)
 
     # Beside the lines' own folders, so that they share it.
     shared = Scratch(scratch.kept.parent, scratch.fresh.parent) / "training"
@@ -162,7 +167,8 @@ QUESTIONS = (
             ),
         },
         "Eight ranks with two workers each read 280,000 rows of 1,024 tokens in batches of 512, "
-        "and share a `cache_dir`. The store is a local folder that takes 30 ms for each request, "
+        "and share a `cache_dir`. Uncompressed, it is a fifth of those rows. "
+        "The store is a local folder that takes 30 ms for each request, "
         "with no limit on its bandwidth. The second epoch's bytes are those of shards. The wait is "
         "that of the rank that waited longest, after its first batch. Resuming is timed on one "
         "rank, from `open` on, with no cache; the local case has `shuffle=True`.",

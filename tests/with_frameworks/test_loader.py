@@ -242,9 +242,4 @@ def test_loaders_are_written_as_their_records(snap, tmp_path):
 
 def test_the_code_of_the_training_page(tmp_path):
     run_python("-c", code_in("docs/training.md"), cwd=tmp_path)
-    assert (tmp_path / "checkpoint.pt").exists()
-
-
-def test_the_code_of_the_training_page(tmp_path):
-    run_python("-c", code_in("docs/training.md"), cwd=tmp_path)
     assert torch.load(tmp_path / "checkpoint.pt")["loader"]["consumed"] == 1000

@@ -73,6 +73,9 @@ class Packed(View):
     def mean_record_bytes(self) -> int:
         return fixed_bytes(self.root) or 0
 
+    def block_record_bytes(self) -> int:
+        return self.mean_record_bytes()
+
     def stored_path(self, path: Path) -> Path:
         return self.source.stored_path(self._path)
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import starmap
 from typing import Any, TypeGuard
 
 import numpy as np
 
+from snapshot._cached import cached_property
 from snapshot._formats.source import FlatTensor, Source
 from snapshot._formats.statistics import Statistics
 from snapshot._model.columns import Column, Group, layout

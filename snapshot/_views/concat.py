@@ -4,12 +4,12 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
 
+from snapshot._cached import cached_property
 from snapshot._formats.base import StoredSnapshot
 from snapshot._formats.source import FlatTensor, Source
 from snapshot._formats.statistics import Statistics, concat_statistics

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from snapshot._arrow import Exporter, expressions, pruning, with_attrs
 from snapshot._arrow.exporter import top_level
 from snapshot._arrow.expressions import Names
+from snapshot._cached import cached_property
 from snapshot._formats.source import Source
 from snapshot._model.columns import Column
 from snapshot._model.columns.collect import coalesce

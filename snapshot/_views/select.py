@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
+from snapshot._cached import cached_property
 from snapshot._formats.source import FlatTensor, Source
 from snapshot._formats.statistics import Statistics
 from snapshot._model.columns import Column

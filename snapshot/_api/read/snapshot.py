@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from functools import cached_property
 from itertools import chain
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
@@ -22,6 +21,7 @@ from snapshot._api.read.opening import Lease
 from snapshot._api.read.tensor import LazyTensor
 from snapshot._api.schemas import schema_bounds
 from snapshot._api.tables import arrow_column
+from snapshot._cached import cached_property
 from snapshot._display.summary import summarize
 from snapshot._formats import NATIVE, open_source
 from snapshot._formats.base import Metadata

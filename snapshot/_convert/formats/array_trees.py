@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from snapshot._cached import cached_property
 from snapshot._convert.files import BATCH_BYTES, InputFile, warn
 from snapshot._convert.flows import Batch, Flow
 from snapshot._convert.formats.base import Contents, Request, Source, SourceFormat, agreed_attrs

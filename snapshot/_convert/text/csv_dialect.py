@@ -7,12 +7,12 @@ does not count lines. So each block is checked here first, and errors are locate
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from snapshot._cached import cached_property
 from snapshot._convert.text.decoding import Block, count_lines, whole_lines
 from snapshot._convert.text.options import option
 from snapshot.errors import CorruptError

@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import pyarrow.compute as pc
 
+from snapshot._cached import cached_property
 from snapshot._convert.files import warn
 from snapshot._convert.text import csv_advice as advice
 from snapshot._convert.text import csv_values as values

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -16,6 +16,7 @@ from snapshot._api.read.batching.scanning import deal_pieces
 from snapshot._api.read.batching.state import Dataset
 from snapshot._api.read.batching.windows import Windows, window_jobs
 from snapshot._api.read.shuffle import BLOCK_BYTES, BlockOrder, Permutation, StreamOrder, Window
+from snapshot._cached import cached_property
 from snapshot._model import columns
 from snapshot._model.columns import Column, layout
 from snapshot._threads import read_ahead

@@ -5,11 +5,11 @@ Users keep states in their checkpoints, so every later release must accept these
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from snapshot._api.read.batching.identity import digest, identity_of
 from snapshot._api.read.batching.options import BatchOptions
+from snapshot._cached import cached_property
 from snapshot._formats.source import Source
 from snapshot._model.columns.lengths import has_lengths
 from snapshot._model.columns.selection import node_at

@@ -4,9 +4,9 @@ import errno
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
+from snapshot._cached import cached_property
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.copies import CopyReader, copy_name, difference_in
 from snapshot._formats.native.spec import frames

@@ -5,9 +5,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
+from snapshot._cached import cached_property
 from snapshot._formats.native.read.deleted_rows import RowMap
 from snapshot._formats.native.read.shard import read_index
 from snapshot._formats.native.read.walk import Walk

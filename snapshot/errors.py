@@ -70,7 +70,7 @@ class LockedError(SnapshotError):
 
 
 class ConflictError(SnapshotError):
-    """An overwrite or an edit was made from the snapshot as it was before a later commit."""
+    """A change was made from the snapshot as it was before a later commit."""
 
 
 class FunctionError(SnapshotError):

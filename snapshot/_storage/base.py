@@ -209,6 +209,18 @@ class Folder(ABC):
             output.abandon()
             raise
 
+    def why_no_swap(self, name: str) -> str | None:
+        """None if that file can be swapped. Finding out may write, and remove, a staged file."""
+        return "a file system has no conditional write"
+
+    def swap(self, name: str, old: bytes | None, new: bytes) -> bool:
+        """Publish a small file only if it holds `old`, or with None if it is missing.
+
+        False means that it was found to hold neither. If a reply was lost, it may have held `new`
+        in between. Ask `why_no_swap` first.
+        """
+        raise NotImplementedError
+
 
 def check_size(size: int, max_bytes: int, path: str) -> None:
     if size > max_bytes:

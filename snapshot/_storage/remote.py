@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from pyarrow.fs import FileType
 
+from snapshot._storage import swaps
 from snapshot._storage.base import Bytes, Entry, Folder, Lock, Output, check_size
 from snapshot._storage.ranges import CONCURRENT_READS, ChangedError, RemoteFile
 from snapshot._storage.retries import attempt, attempts
@@ -84,6 +85,18 @@ class RemoteFolder(Folder):
 
     def publish(self, name: str, data: Bytes) -> None:
         self._send(self._store.replace, name, io.BytesIO(data))
+
+    def why_no_swap(self, name: str) -> str | None:
+        request = partial(swaps.check_swaps, self._store, self._key_of(name))
+        try:
+            attempt(request, "try out a conditional write", self.path)
+        except UnsupportedError as error:
+            return str(error)
+        return None
+
+    def swap(self, name: str, old: bytes | None, new: bytes) -> bool:
+        request = partial(swaps.swap, self._store, self._key_of(name), old, new)
+        return attempt(request, "upload the file", self.path_of(name))
 
     def _send(self, how: Callable[[str, IO[bytes]], None], name: str, source: IO[bytes]) -> None:
         attempt(partial(how, self._key_of(name), source), "upload the file", self.path_of(name))

@@ -49,21 +49,25 @@ def attempt(request: Callable[[], R], action: str, path: str) -> R:
             raise
         except Exception as error:  # a file system written in Python may raise anything
             fault = error
-        if not _is_passing(fault):
+        if not is_passing(fault):
             break
         if number == MAX_ATTEMPTS:
             action = f"{action} in {number} attempts"
-    reason = getattr(fault, "strerror", None) or str(fault) or type(fault).__name__
-    shown = shorten(escape(without_credentials(reason)), _MAX_REASON_CHARACTERS)
     kind = (
         FileNotFoundError if isinstance(fault, FileNotFoundError | NotADirectoryError) else OSError
     )
     is_discreet = without_credentials(str(fault)) == str(fault)
-    cleaned = kind(getattr(fault, "errno", None), shown)
+    cleaned = kind(getattr(fault, "errno", None), reason_of(fault))
     raise storage_error(cleaned, action, path) from (fault if is_discreet else None)
 
 
-def _is_passing(error: Exception) -> bool:
+def reason_of(fault: Exception) -> str:
+    """A client's own words, fit to show."""
+    reason = getattr(fault, "strerror", None) or str(fault) or type(fault).__name__
+    return shorten(escape(without_credentials(reason)), _MAX_REASON_CHARACTERS)
+
+
+def is_passing(error: Exception) -> bool:
     if isinstance(error, ConnectionError | TimeoutError):
         return True
     if isinstance(error, OSError) and error.errno in _PASSING_ERRNOS:

@@ -70,7 +70,9 @@ def main(folder):
     texts = list(link_parts(large, real, small / entry.name))
     print(f"receipts: {len(texts):,} of {len(texts[-1]):,} bytes")
     parts = timed("load the receipts", lambda: list(map(snapshot.Part.from_text, texts)))
-    work = timed("publish", lambda: part_commit.commit_parts(locate(large), parts, SinkOptions()))
+    work = timed(
+        "publish", lambda: part_commit.commit_parts(locate(large), parts, SinkOptions(), None)
+    )
     print(f"snapshot: {len(work.shards):,} shards, {work.num_records:,} records")
     print(f"metadata: {(large / 'snapshot.metadata').stat().st_size:,} bytes")
     snap = timed("open", lambda: snapshot.open(large, threads=1))

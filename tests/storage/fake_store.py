@@ -119,6 +119,31 @@ class FakeStore(FileSystemHandler):
     delete_dir_contents = delete_root_dir_contents = None
 
 
+class FakeClient:
+    """The conditional requests to a `FakeStore`. A version is the time of an upload."""
+
+    def __init__(self, store):
+        self._store = store
+        self.ignored = ()  # of "create" and "replace"
+
+    def get(self, key):
+        self._store.log("get", key)
+        return self._store.objects.get(key, (None, None))
+
+    def put(self, key, data, version):
+        self._store.log("put", key)
+        is_ignored = ("create" if version is None else "replace") in self.ignored
+        if not is_ignored and self._store.objects.get(key, (None, None))[1] != version:
+            return None
+        self._store.put(key, data)
+        version = self._store.objects[key][1]
+        self._store.log("reply", key)
+        return version
+
+    def delete(self, key):
+        self._store.objects.pop(key, None)
+
+
 class _Download(io.BytesIO):
     def __init__(self, store, key):
         super().__init__(store.get(key))

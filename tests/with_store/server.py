@@ -92,7 +92,10 @@ class Request(NamedTuple):
 
 
 class Proxy(ThreadingHTTPServer):
-    """`spoil(request)` may return a status to answer with, or "cut" to send half of the reply."""
+    """`spoil(request)` may return a status to answer with, or one of two words.
+
+    "cut" sends half of the reply, and "lose" sends none of it.
+    """
 
     request_queue_size = 128
 
@@ -136,6 +139,9 @@ class _Relay(BaseHTTPRequestHandler):
         if response.chunked:
             headers = [header for header in headers if header[0] != "Transfer-Encoding"]
             headers.append(("Content-Length", str(len(data))))
+        if fault == "lose":
+            self.close_connection = True
+            return
         if fault == "cut":
             data, self.close_connection = data[: len(data) // 2], True
         self.reply(response.status, headers, data)

@@ -11,7 +11,7 @@ import pytest
 from pyarrow.fs import FileSelector, SubTreeFileSystem
 
 import snapshot
-from snapshot.errors import ExistsError, NotFoundError, UnfinalizedError, UnsupportedError
+from snapshot.errors import ExistsError, NotFoundError, UnfinalizedError
 from tests.support import assert_same
 from tests.with_store.server import SECRET_KEY
 
@@ -54,8 +54,6 @@ def test_modes(s3, path):
     snapshot.write(path, [1, 2], filesystem=s3)
     with pytest.raises(ExistsError):
         snapshot.write(path, [3], filesystem=s3)
-    with pytest.raises(UnsupportedError):
-        snapshot.write(path, [3], mode="append", filesystem=s3)
     snapshot.write(path, [3], mode="overwrite", filesystem=s3)
     assert len(shards(s3, path)) == 2
     snapshot.gc(path, older_than=timedelta(0), filesystem=s3)

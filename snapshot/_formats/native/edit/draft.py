@@ -8,9 +8,10 @@ from itertools import count
 
 from snapshot._formats.native.edit import receipts
 from snapshot._formats.native.edit.changes import as_edited
-from snapshot._formats.native.folder import run_files
+from snapshot._formats.native.folder import races, run_files
 from snapshot._formats.native.folder.commit import EDIT, commit, lineage_after, read_head, settle
 from snapshot._formats.native.folder.history import find_revision
+from snapshot._formats.native.folder.history_lock import keep_history
 from snapshot._formats.native.read.opening import source_for
 from snapshot._formats.native.spec.entries import ShardEntry
 from snapshot._formats.native.spec.manifest import Commit, Manifest
@@ -18,16 +19,14 @@ from snapshot._formats.native.write.part import Part, work_of
 from snapshot._formats.native.write.part_commit import check_unchanged, discard_run
 from snapshot._formats.source import Source
 from snapshot._storage import Folder
-from snapshot.errors import LockedError, SnapshotError, UnsupportedError
+from snapshot.errors import ConflictError, LockedError, SnapshotError
 
 
 class Draft:
     """Holds the writer's lock until `close`. `resume` is True or a key if the edit may resume."""
 
     def __init__(self, folder: Folder, message: str, resume: bool | str, threads: int) -> None:
-        if not folder.can_lock:
-            reason = "cannot edit where there are no locks: two edits at once would lose one"
-            raise UnsupportedError(reason, file=folder.path)
+        races.check_guarded(folder, EDIT)
         self.folder = folder
         self.threads = threads
         self.resumes = bool(resume)
@@ -100,9 +99,7 @@ class Draft:
         self._trail = receipts.digest(self._trail, operation, detail)
 
     def restore(self, revision: int | str) -> None:
-        self._held.enter_context(
-            self.folder.lock(run_files.HISTORY_LOCK_NAME, shared=True, wait=True)
-        )
+        self._held.enter_context(keep_history(self.folder))
         base = self._head.manifest
         old = as_edited(find_revision(self.folder, base, revision))
         self.apply(
@@ -154,6 +151,15 @@ class Draft:
                 shard = shard._replace(deletions=saved)
                 data += bitmap
             shards.append(shard)
+        self._write_deletions(name, bytes(data))
+        return tuple(shards)
+
+    def _write_deletions(self, name: str, data: bytes) -> None:
+        if not self.folder.can_lock:  # so a rival may have resumed this run, and committed its own
+            if not self.folder.swap(name, None, data):
+                reason = "another edit has deleted other records in this run; nothing was committed"
+                raise ConflictError(reason, file=self.folder.path_of(name))
+            return
         output = self.folder.create(name)
         try:
             output.write(data)
@@ -161,7 +167,6 @@ class Draft:
         finally:
             output.abandon()
         self.folder.child(self._run_id).sync()
-        return tuple(shards)
 
     def _check_process(self) -> None:
         if os.getpid() != self._process_id:

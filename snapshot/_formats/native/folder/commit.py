@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
-from snapshot._formats.native.folder import copies, run_files
+from snapshot._formats.native.folder import copies, races, run_files
 from snapshot._formats.native.spec.manifest import (
     Commit,
     Lineage,
@@ -27,7 +27,6 @@ from snapshot.errors import (
     NotFoundError,
     SnapshotError,
     StorageError,
-    UnsupportedError,
 )
 
 MODES = ("create", "append", "overwrite")
@@ -50,9 +49,12 @@ def check_destination(folder: Folder, mode: str) -> None:
     """Refuse, before anything is created, a place that is not ours or an unsafe mode."""
     if mode not in MODES:
         raise ValueError(f"mode is 'create', 'append' or 'overwrite', not {mode!r}")
-    if mode == "append" and not folder.can_lock:
-        reason = "cannot append where there are no locks: two appends at once would lose one"
-        raise UnsupportedError(reason, file=folder.path)
+    _check_is_ours(folder)
+    if mode == "append":
+        races.check_guarded(folder, "append")
+
+
+def _check_is_ours(folder: Folder) -> None:
     found = folder.stat()
     if found is not None and not found.is_folder:
         raise ExistsError("this is a file, not a snapshot's folder", file=folder.path)
@@ -108,7 +110,10 @@ def _read_metadata(folder: Folder, known: Head | None) -> Head | None:
 
 
 def read_base(folder: Folder, mode: str) -> Manifest | None:
-    head = read_head(folder, mode)
+    return manifest_of(read_head(folder, mode))
+
+
+def manifest_of(head: Head | None) -> Manifest | None:
     return None if head is None else head.manifest
 
 
@@ -169,33 +174,75 @@ def next_manifest(folder: Folder, base: Manifest | None, work: Manifest, mode: s
 
 
 def commit(
-    folder: Folder,
-    work: Manifest,
-    mode: str,
-    known: Head | None = None,
-    *,
-    is_resumed: bool = False,
+    folder: Folder, work: Manifest, mode: str, start: Head | None, *, is_resumed: bool = False
 ) -> Manifest:
     """Publish a run's sealed and synced files in one step. The caller holds both locks.
 
     A copy of the metadata then marks the run as committed, and serves the history and `recover`.
+    `start` is the snapshot as it was when the work began.
     """
-    head = read_head(folder, mode, known)
-    manifest = next_manifest(folder, None if head is None else head.manifest, work, mode)
-    committed = Head(manifest, encode_manifest(manifest))
+    if races.is_raced(folder, mode):
+        head, committed = _win_race(folder, work, mode, start)
+    else:
+        head = read_head(folder, mode, start)
+        committed = _prepare(folder, head, work, mode)
+        _publish(folder, committed.data)
+    with suppress(StorageError):  # the commit stands, and the next one settles it
+        copy = committed.copy
+        if head is not None and not is_resumed and _may_be_difference(head.manifest, work, mode):
+            copy = copies.shortened(folder, copy, committed.manifest.lineage, head.copy)
+        run = folder.child(work.run_id)
+        run.publish(run_files.commit_name(committed.manifest.revision), copy)
+        _remove_checkpoint(run, is_synced=True)
+    return committed.manifest
+
+
+def _prepare(folder: Folder, head: Head | None, work: Manifest, mode: str) -> Head:
+    """The metadata to publish, once the commit that it follows is ready to be replaced."""
+    manifest = next_manifest(folder, manifest_of(head), work, mode)
+    following = Head(manifest, encode_manifest(manifest))
     if head is not None:
         settle(folder, head)
         if mode == "overwrite":
             _make_copy_whole(folder, head)
-    _publish(folder, committed.data)
-    with suppress(StorageError):  # the commit stands, and the next one settles it
-        copy = committed.copy
-        if head is not None and not is_resumed and _may_be_difference(head.manifest, work, mode):
-            copy = copies.shortened(folder, copy, manifest.lineage, head.copy)
-        run = folder.child(manifest.run_id)
-        run.publish(run_files.commit_name(manifest.revision), copy)
-        _remove_checkpoint(run, is_synced=True)
-    return manifest
+    return following
+
+
+def _win_race(
+    folder: Folder, work: Manifest, mode: str, start: Head | None
+) -> tuple[Head | None, Head]:
+    """Swap the metadata, for as long as the work may follow what others commit.
+
+    Returns the metadata before and after.
+    """
+    for _ in races.turns():
+        # Damaged metadata gives no head, but an overwrite must still name it to replace it.
+        damaged = _read_if_there(folder) if start is None and mode == "overwrite" else None
+        head = read_head(folder, mode, start)
+        races.check_may_follow(folder, work, mode, manifest_of(start), manifest_of(head))
+        following = _prepare(folder, head, work, mode)
+        if _swap(folder, damaged if head is None else head.data, following):
+            return head, following
+    raise races.always_beaten(folder)
+
+
+def _read_if_there(folder: Folder) -> bytes | None:
+    try:
+        return folder.read(METADATA_NAME, MAX_METADATA_BYTES)
+    except NotFoundError:
+        return None
+
+
+def _swap(folder: Folder, old: bytes | None, new: Head) -> bool:
+    """False only if the commit has not taken effect, and never will."""
+    try:
+        return folder.swap(METADATA_NAME, old, new.data) or races.has_landed(folder, new.manifest)
+    except StorageError as error:
+        with suppress(SnapshotError):
+            if races.has_landed(folder, new.manifest):
+                return True
+        error.reason += "; the commit may still take effect"
+        raise
 
 
 def _may_be_difference(base: Manifest, work: Manifest, mode: str) -> bool:
@@ -216,11 +263,18 @@ def _make_copy_whole(folder: Folder, head: Head) -> None:
         copies.replace_copy(folder, name, head.copy)
 
 
-def set_tags(folder: Folder, head: Head, tags: dict[str, int]) -> None:
-    """Change the tags, which makes no revision. The caller holds the writer's lock."""
+def set_tags(folder: Folder, head: Head, tags: dict[str, int]) -> bool:
+    """Change the tags, which makes no revision. The caller holds the writer's lock.
+
+    Where that holds nothing, the result is False if the metadata is no longer `head`.
+    """
     settle(folder, head)
+    metadata = encode_manifest(replace(head.manifest, tags=tags))
+    if not folder.can_lock:
+        return folder.swap(METADATA_NAME, head.data, metadata)
     with run_files.lock_run(folder, head.manifest.run_id):  # keeps `gc` from the staged file
-        _publish(folder, encode_manifest(replace(head.manifest, tags=tags)))
+        _publish(folder, metadata)
+    return True
 
 
 def settle(folder: Folder, head: Head) -> None:

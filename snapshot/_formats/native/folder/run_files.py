@@ -31,7 +31,7 @@ EDIT_PREFIX = "edit-"
 _GENERATED_RUN_ID = re.compile(rf"(?:{EDIT_PREFIX})?[0-9]{{8}}T[0-9]{{6}}-[0-9a-f]{{8}}")
 _STAGED = rf"(?:{re.escape(STAGING_MARK)}[0-9a-f]+)?"
 _TOP_FILE = re.compile(
-    rf"{re.escape(WRITER_LOCK_NAME)}|{re.escape(HISTORY_LOCK_NAME)}"
+    rf"{re.escape(WRITER_LOCK_NAME)}|{re.escape(HISTORY_LOCK_NAME)}(?:-(?:keep|gc)-[0-9a-f]+)?"
     rf"|{re.escape(METADATA_NAME)}{_STAGED}"
 )
 _SHARD_FILE = re.compile(r"(?:[0-9]{8,}-[0-9a-f]{16}-)?[0-9]{8,}\.shard")

@@ -9,6 +9,7 @@ from math import inf
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.native.folder import copies, run_files
 from snapshot._formats.native.folder.history import History
+from snapshot._formats.native.folder.history_lock import claim_history
 from snapshot._formats.native.spec.manifest import Manifest
 from snapshot._storage import Folder
 from snapshot._text import quote
@@ -41,7 +42,7 @@ def retention_of(folder: Folder, cutoff: float, *, dry_run: bool) -> Iterator[Re
         yield _judge(folder, cutoff, folder.is_locked(run_files.HISTORY_LOCK_NAME))
         return
     try:
-        lock = folder.lock(run_files.HISTORY_LOCK_NAME)
+        lock = claim_history(folder)
     except LockedError:
         yield _judge(folder, cutoff, keeps_all=True)
         return

@@ -6,7 +6,12 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from snapshot._formats.native.folder import run_files
-from snapshot._formats.native.folder.commit import already_exists, check_destination, read_base
+from snapshot._formats.native.folder.commit import (
+    already_exists,
+    check_destination,
+    manifest_of,
+    read_head,
+)
 from snapshot._formats.native.write import part_commit
 from snapshot._formats.native.write.part import Part
 from snapshot._formats.sink import SinkOptions
@@ -38,7 +43,8 @@ class DrivenRun:
                 held.callback(run_files.remove_if_empty, folder)
             folder.make()
             held.enter_context(folder.lock(run_files.WRITER_LOCK_NAME))
-            self._base = read_base(folder, options.mode)
+            self._head = read_head(folder, options.mode)
+            self._base = manifest_of(self._head)
             self._held = held.pop_all()
 
     def count_committed(self, run: str) -> int | None:
@@ -58,7 +64,7 @@ class DrivenRun:
     def commit(self, parts: Sequence[Part]) -> int:
         self._keep = True  # a commit that raises may still take effect
         try:
-            work = part_commit.commit_parts(self._folder, parts, self._options)
+            work = part_commit.commit_parts(self._folder, parts, self._options, self._head)
         except ConflictError:
             self._keep = False  # a resumed build must not use these parts
             raise

@@ -9,11 +9,14 @@ from itertools import pairwise
 from snapshot._formats.attrs import JobAttrs
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.folder.commit import (
+    Head,
     check_destination,
     combine,
     commit,
     lineage_after,
+    manifest_of,
     read_base,
+    read_head,
 )
 from snapshot._formats.native.folder.copies import CopyReader
 from snapshot._formats.native.folder.rewrites import check_current
@@ -27,6 +30,7 @@ from snapshot._model.types.mismatch import Mismatch
 from snapshot._storage import Folder
 from snapshot._text import quote
 from snapshot.errors import (
+    ConflictError,
     CorruptError,
     ExistsError,
     NotFoundError,
@@ -56,7 +60,8 @@ def check_and_commit_parts(
         _check_fit(folder, ordered, options)  # before what may be hours of reading
         check_parts(folder, ordered, verify=verify, threads=threads)
         with folder.lock(run_files.WRITER_LOCK_NAME):
-            return commit_parts(folder, ordered, options).num_records
+            start = read_head(folder, options.mode)
+            return commit_parts(folder, ordered, options, start).num_records
 
 
 def _in_order(parts: Collection[Part], num_parts: int | None) -> list[Part]:
@@ -119,20 +124,26 @@ def shards_of_run(manifest: Manifest | None, run: str) -> tuple[ShardEntry, ...]
     return shards if shards or manifest.run_id == run else None
 
 
-def commit_parts(folder: Folder, parts: Sequence[Part], options: SinkOptions) -> Manifest:
+def commit_parts(
+    folder: Folder, parts: Sequence[Part], options: SinkOptions, start: Head | None
+) -> Manifest:
     """Publish parts, and return the run's work. The caller holds the writer's and the run's lock.
 
     Doing it again changes nothing, so a caller who lost the outcome can simply retry.
     """
-    work = _join_parts(parts, options)
+    work, mode = _join_parts(parts, options), options.mode
     _check_present(folder, parts)
-    base = read_base(folder, options.mode)
-    if not _is_committed(folder, base, work, options.mode):
-        _check_reads(folder, parts, base, options.mode)
-        attrs = JobAttrs(options.attrs, base.attrs if base and options.mode == "append" else {})
+    base = manifest_of(read_head(folder, mode, start))
+    if not _is_committed(folder, base, work, mode):
+        _check_reads(folder, parts, base, mode)
+        attrs = JobAttrs(options.attrs, base.attrs if base and mode == "append" else {})
         for part in parts:
             attrs.inherit(part._work.attrs)
-        commit(folder, replace(work, attrs=attrs.values), options.mode)
+        try:
+            commit(folder, replace(work, attrs=attrs.values), mode, start)
+        except ConflictError:  # perhaps with a rival that had the same parts
+            if not _is_committed(folder, read_base(folder, mode), work, mode):
+                raise
     return work
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,7 @@ from bench.timing import Contender, Rounds, clock, race
 from bench.workloads import samples
 
 _FIELD_ALONE, _COMPACTED = "the field alone", "after compact"
+_RAW_FIELDS = "with the added fields uncompressed"
 _TENTH = "a tenth as many appends"
 _EMBEDDING_SIZE, _NUM_CHANGED = 128, 100
 _APPENDS, _APPENDED_RECORDS = 1_000, 10
@@ -152,7 +153,7 @@ def _race_changes(
         disk.sync(path)
         disk.warm(path)
         before = disk.size(path)
-        figures = clock(lambda: (changes[name](path), disk.sync(path)))
+        figures = clock(partial(_synced, changes[name], path))
         figures["size"] = disk.size(path) - before
         if number == 0 and name != _FIELD_ALONE:
             _check(path, name, expected)
@@ -160,6 +161,11 @@ def _race_changes(
         return figures
 
     return race({name: partial(run, name) for name in changes}, rounds.at_most(_ROUNDS))
+
+
+def _synced(change: Change, path: Path) -> None:
+    change(path)
+    disk.sync(path)
 
 
 def _check(path: Path, name: str, expected: pa.Table) -> None:
@@ -174,7 +180,8 @@ def read_edited(data: Data, rounds: Rounds, *, way: str) -> Measurement:
     added = pa.table({name: rng.random(len(data), np.float32) for name in "abc"})
     rows = _some_rows(data, len(data) // 100)
     paths = {
-        name: _edited(data, name, added, rows) for name in (names.OURS, _COMPACTED, names.LANCE)
+        name: _edited(data, name, added, rows)
+        for name in (names.OURS, _COMPACTED, _RAW_FIELDS, names.LANCE)
     }
     whole = data.table
     for field in added.column_names:
@@ -202,13 +209,15 @@ def read_edited(data: Data, rounds: Rounds, *, way: str) -> Measurement:
 
 
 def _edited(data: Data, name: str, added: pa.Table, deleted: Indices) -> Path:
+    compression: Literal["none", "auto"] = "none" if name == _RAW_FIELDS else "auto"
+
     def write(path: Path) -> None:
         _copy(data, name, path)
         for field in map(added.select, [[field] for field in added.column_names]):
             if name == names.LANCE:
                 open_lance(path).add_columns(field.to_reader())
             else:
-                with snapshot.edit(path) as edit:
+                with snapshot.edit(path, compression=compression) as edit:
                     edit.add_fields(field)
         _deletions(data, deleted)[names.LANCE if name == names.LANCE else names.OURS](path)
         if name == _COMPACTED:
@@ -244,8 +253,34 @@ def small_appends(scale: float, scratch: Scratch, rounds: Rounds) -> Measurement
         disk.remove(path)
         return figures
 
-    contenders = {name: partial(run, name) for name in (names.OURS, names.LANCE, _TENTH)}
+    contenders: dict[str, Contender] = {
+        name: partial(run, name) for name in (names.OURS, names.LANCE, _TENTH)
+    }
+    contenders[names.FLOOR] = lambda _: _bare_commits(scratch.output("bare"), count // 10)
     return race(contenders, rounds.at_most(1))  # a round is already a thousand commits
+
+
+def _bare_commits(path: Path, count: int) -> dict[Metric, float]:
+    """The least that a durable append does: sync a new file and its name, then the metadata's."""
+    contents = bytes(_APPENDED_RECORDS << 10)
+
+    def commit_all() -> None:
+        for number in range(count):
+            (shard := path / str(number)).write_bytes(contents)
+            disk.sync(shard)
+            with (staged := path / "staged").open("wb", buffering=0) as file:
+                file.write(contents)
+                os.fsync(file.fileno())
+            staged.replace(path / "metadata")
+            os.fsync(folder)
+
+    path.mkdir()
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        return clock(commit_all, per=count)
+    finally:
+        os.close(folder)
+        disk.remove(path)
 
 
 def _line(title: str, measure: Callable[[Data, Rounds], Measurement], *goals: Goal) -> WorkloadLine:
@@ -284,6 +319,7 @@ QUESTIONS = (
         },
         "Size is what a change adds to the folder. An edit's time includes opening the data set "
         "and syncing its files. Lance finds the records to delete or update by their ids, and "
-        "snapshot by their indices. Each of snapshot's appends is synced, and none of Lance's is.",
+        "snapshot by their indices. Each of snapshot's appends is synced, and none of Lance's is. "
+        "`compact` stores a small field uncompressed beside a large one; `add_fields` does not.",
     ),
 )

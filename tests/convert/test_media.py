@@ -58,6 +58,11 @@ def test_class_folders_become_labels(field, extension):
         (["1.png", "a/1.png", "b/test.png"], ["a", "b"], [None, 0, 1]),
         (["_noise_/_DSC1.png", "a/1.png", "a/_DSC2.png"], ["_noise_", "a"], [0, 1, 1]),
         (["a/_DSC1.png"], ["a"], [0]),
+        (
+            ["ant/1.png", "bullet_train/1.png", "cat/1.png", "test_tube/1.png"],
+            ["ant", "bullet_train", "cat", "test_tube"],
+            [0, 1, 2, 3],
+        ),
     ],
 )
 def test_which_folders_are_classes(paths, names, labels):
@@ -78,6 +83,21 @@ def test_litter_is_left_out_in_silence_and_other_files_with_a_warning():
     put("a/1.txt")
     with pytest.warns(UserWarning, match="only the image data, without '1.txt'"):
         assert converted()["path"] == ["a/1.png"]
+
+
+def test_a_folder_that_only_wraps_a_split_is_no_class():
+    put("seg_train/seg_train/sea/1.png", "seg_train/seg_train/sky/1.png")
+    put("seg_test/seg_test/sky/1.png", "seg_pred/seg_pred/1.png")
+    columns = converted(split_field="split")
+    assert columns["split"] == ["seg_pred", "seg_test", "seg_train", "seg_train"]
+    assert (class_names(), columns["label"]) == (["sea", "sky"], [None, 1, 0, 1])
+
+
+def test_a_class_that_is_a_whole_split_and_in_no_other_causes_a_warning():
+    put("train/n1/images/1.png", "train/n2/images/1.png", "val/images/1.png")
+    with pytest.warns(UserWarning, match="counting 'images', the only folder in 'val', as one"):
+        assert converted(split="train")["label"] == [1, 2]
+    assert converted("in/train")["label"] == [0, 1]
 
 
 def test_labels_agree_between_splits():

@@ -85,10 +85,14 @@ def split_words(name: str) -> list[str]:
     return _SPLIT_WORD.findall(name)
 
 
+def is_plain_split(name: str) -> bool:
+    """Whether it is nothing but a word for a split, and perhaps a number."""
+    return _SPLIT_WORD.fullmatch(name.rstrip("0123456789")) is not None
+
+
 def usual_name(split: str) -> str:
     """One name for all the ways to call a split: `Val`, `dev` and `val2017` are `validation`."""
-    words = split_words(split)
-    word = words[0].lower() if len(words) == 1 and words[0] == split.rstrip("0123456789") else split
+    word = split_words(split)[0].lower() if is_plain_split(split) else split
     return _SYNONYMS.get(word, word)
 
 

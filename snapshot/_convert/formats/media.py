@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from snapshot._arrow.field_metadata import annotated
 from snapshot._convert.discovery import names
-from snapshot._convert.files import BATCH_BYTES, GIT_LFS_MAGIC, InputFile, Meter
+from snapshot._convert.files import BATCH_BYTES, GIT_LFS_MAGIC, InputFile, Meter, warn
 from snapshot._convert.formats.base import Contents, Request, Source, SourceFormat
 from snapshot._convert.formats.media_metadata import Metadata, is_metadata, names_files
 from snapshot._convert.formats.text import Csv, in_given_widths
@@ -58,6 +58,7 @@ class _MediaFormat(SourceFormat):
         # With metadata, a lone folder is only where the files are kept.
         has_classes = len(classes.names) > (1 if metadata.path else 0)
         if has_classes and "label" not in metadata.schema.names:
+            classes.warn_of_strays(self.splits(all_files))
             label = Field("int64", attrs={"names": classes.names})
             own.append(annotated(pa.field("label", pa.int64()), label))
         fields = {field.name: field for field in (*own, *metadata.schema)}
@@ -96,7 +97,7 @@ class Audio(_MediaFormat):
 
 
 class _Classes:
-    """The first level of folders that tells files apart, below any that names their splits."""
+    """The first level of folders that tells the files of a split apart."""
 
     def __init__(self, files: list[InputFile]) -> None:
         split_depth = _split_depth(files)
@@ -108,27 +109,44 @@ class _Classes:
     def label_of(self, file: InputFile) -> int | None:
         return self._labels[file.parents[self._depth]] if self._depth < len(file.parents) else None
 
+    def warn_of_strays(self, splits: dict[str, list[InputFile]]) -> None:
+        """A folder such as `test/unknown` may be no class, and yet it takes a number."""
+        labels = {name: set(map(self.label_of, files)) - {None} for name, files in splits.items()}
+        largest = max(labels.values(), key=len, default=set())
+        for name, own in labels.items():
+            if len(own) == 1 and len(largest) > 1 and not own <= largest:
+                file = next(file for file in splits[name] if self.label_of(file) is not None)
+                reason = f"{quote(file.parents[self._depth])}, the only folder in {quote(name)}"
+                cure = "if it is none, convert each split's folder by its own path"
+                warn(file.root.path, f"counting {reason}, as one more class; {cure}")
+
 
 def _split_depth(files: list[InputFile]) -> int | None:
-    """The level of the folders that name splits. One `train` beside `bus` and `car` is a class."""
-    for depth in range(_first_fork(files, 0) + 1):
-        folders = _folders_at(files, depth)
-        num_splits = sum(map(_names_split, folders))
-        if num_splits and num_splits >= min(len(folders), 2):
-            return depth
-    return None
+    """The level of the folders that name splits."""
+    depths = range(_first_fork(files, 0) + 1)
+    return next((depth for depth in depths if _are_splits(_folders_at(files, depth))), None)
 
 
-def _names_split(folder: str) -> bool:
-    """As `train2017` and `seg_test` do. Classes such as `bullet train` have spaces more often."""
-    return bool(names.split_words(folder)) and not re.search(r"\s", folder)
+def _are_splits(folders: set[str]) -> bool:
+    """Two are called plainly, as `train` and `val2017` are, or most like `seg_test`.
+
+    A `train` beside `bus` is a class, and so are `bullet_train` and `test_tube` among others.
+    """
+    plain = [folder for folder in folders if names.is_plain_split(folder)]
+    alike = [name for name in folders if names.split_words(name) and not re.search(r"\s", name)]
+    return len(plain) >= 2 or len(alike) > len(folders) / 2
 
 
 def _first_fork(files: list[InputFile], depth: int) -> int:
-    """The first level from `depth` down that has several folders, or else the last level."""
-    while len(_folders_at(files, depth)) == 1 and _folders_at(files, depth + 1):
+    """The first level from `depth` down at which a folder has several, or else the last level."""
+    while _folders_at(files, depth + 1) and not _forks_at(files, depth):
         depth += 1
     return depth
+
+
+def _forks_at(files: list[InputFile], depth: int) -> bool:
+    paths = {file.parents[: depth + 1] for file in files if depth < len(file.parents)}
+    return len(paths) > len({path[:-1] for path in paths})
 
 
 def _folders_at(files: list[InputFile], depth: int) -> set[str]:

@@ -103,3 +103,11 @@ def test_a_path_is_read_only_within_the_source():
     with pytest.warns(UserWarning, match="secret: a row holds only this path"):
         found = [record["images"][0]["bytes"] for record in converted(source_format="huggingface")]
     assert found == [b"picture", b"picture", None, None, None, None]
+
+
+def test_a_folder_of_a_dataset_dict_is_the_split_that_it_is_named():
+    save("test/data.parquet", n=[1])
+    Path("in/test/state.json").write_text('{"_split": "train"}')
+    Path("in/dataset_dict.json").write_text('{"splits": ["test"]}')
+    snapshot.convert("in/test", "out", split_field="split")
+    assert list(snapshot.open("out")) == [{"n": 1, "split": "test"}]

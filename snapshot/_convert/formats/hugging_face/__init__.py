@@ -37,8 +37,7 @@ class HuggingFace(TableFormat):
                 if file.parents:
                     found[file.parents[0]].append(file)
             return found
-        state = _json_in(root, "state.json") or {}
-        if isinstance(split := state.get("_split"), str) and split.isidentifier():
+        if split := _saved_split(root):
             return {split: files}
         return read_card(root).splits(files) or self._stored_as.splits(files)
 
@@ -58,6 +57,18 @@ class HuggingFace(TableFormat):
         schema, batches = _arrow.open_stream(data)
         table = Table.of_parts(schema, [batches])
         return Contents(_with_features(table, features_in(data.features.to_dict()), LinkedFiles()))
+
+
+def _saved_split(folder: Folder) -> str | None:
+    """Its name in a `DatasetDict` comes first: both halves of `train_test_split` say `train`."""
+    state = _json_in(folder, "state.json")
+    if state is None:
+        return None
+    parent, name = folder.split()
+    if _json_in(parent, "dataset_dict.json") is not None:
+        return name
+    split = state.get("_split")
+    return split if isinstance(split, str) and split.isidentifier() else None
 
 
 def _with_features(table: Table, features: Features, linked: LinkedFiles) -> Table:

@@ -124,3 +124,8 @@ def test_damage_is_never_taken_for_the_end():
         Path("a.tar").write_bytes(content)
         with pytest.raises(CorruptError, match="a.tar: cannot read it as a tar archive"):
             converted("a.tar")
+
+
+def test_a_range_in_braces_is_named_as_the_cause(tmp_path):
+    with pytest.raises(snapshot.errors.NotFoundError, match="a range in braces is not expanded"):
+        snapshot.convert(tmp_path / "train-{000..009}.tar", tmp_path / "out")

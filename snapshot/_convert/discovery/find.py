@@ -27,6 +27,7 @@ _SIDECAR = re.compile(
     re.IGNORECASE,
 )
 _MAX_SIDECAR_BYTES = 16 << 20
+_BRACE_RANGE = re.compile(r"\{\d+\.\.\d+\}")  # as WebDataset names its shards
 
 
 def find_files(
@@ -79,6 +80,8 @@ def _search(
         files = more if _are_records(more, named) else files
     if not files:
         reason = "the folder holds no files" if is_folder else "there is no such file or folder"
+        if not is_folder and _BRACE_RANGE.search(source.path):
+            reason += "; a range in braces is not expanded, so use * or [...], or pass a list"
         raise NotFoundError(reason, file=source.path)
     kind, files = _data_among(files, source.path, named, delimited)
     if kind.file_is_record:

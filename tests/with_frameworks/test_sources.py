@@ -87,6 +87,12 @@ def test_save_to_disk_and_write_give_the_same():
     check(snapshot.open("written"), [3, 1])
 
 
+def test_an_array_with_a_null_among_its_numbers_is_written_as_lists():
+    features = datasets.Features(grid=datasets.Array2D((1, 2), "int32"))
+    snapshot.write("out", datasets.Dataset.from_dict({"grid": [[[1, None]]]}, features))
+    assert list(snapshot.open("out")) == [{"grid": [[1, None]]}]
+
+
 def test_a_row_whose_file_is_gone():
     rows = dataset([1])
     os.remove("1.png")

@@ -56,7 +56,11 @@ class HuggingFace(TableFormat):
     def read_object(self, data: Any) -> Contents:
         schema, batches = _arrow.open_stream(data)
         table = Table.of_parts(schema, [batches])
-        return Contents(_with_features(table, features_in(data.features.to_dict()), LinkedFiles()))
+        features = features_in(data.features.to_dict())
+        for name, feature in data.features.items():
+            if hasattr(feature, "shape"):  # the stream has shaped it, and allows for null numbers
+                features.pop((name,), None)
+        return Contents(_with_features(table, features, LinkedFiles()))
 
 
 def _saved_split(folder: Folder) -> str | None:

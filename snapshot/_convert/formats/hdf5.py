@@ -55,7 +55,7 @@ class _Walk:
 
         self._tree.attrs[path] = member.attrs
         if isinstance(member, h5py.Dataset):
-            self._tree.arrays[path] = self._array(member)
+            self._add(member, path)
         elif isinstance(member, h5py.Group):
             above = (*above, member)
             for name in member:
@@ -69,16 +69,23 @@ class _Walk:
                 else:
                     self._visit(child, (*path, name), above)
 
-    def _array(self, dataset: Any) -> LazyArray:
+    def _add(self, dataset: Any, path: Path) -> None:
+        arrays, dtype = self._tree.arrays, dataset.dtype
+        if obstacle := self._obstacle(dataset):
+            arrays[path] = LazyArray.unreadable(obstacle)
+        elif dtype.names and dtype.hasobject:  # a table, with strings or the like in some columns
+            for name in dtype.names:
+                arrays[*path, name] = self._array(dataset, dtype[name], dataset.fields(name))
+        else:
+            arrays[path] = self._array(dataset, dtype, dataset)
+
+    def _array(self, dataset: Any, dtype: np.dtype[Any], values: Any) -> LazyArray:
         import h5py
 
-        if obstacle := self._obstacle(dataset):
-            return LazyArray.unreadable(obstacle)
-        dtype: np.dtype[Any] = dataset.dtype
         array = LazyArray(
             (*dataset.shape, *dtype.shape),
             dtype.base,
-            dataset.__getitem__,
+            values.__getitem__,
             dataset.chunks[0] if dataset.chunks else 1,
         )
         if string := h5py.check_string_dtype(dtype):

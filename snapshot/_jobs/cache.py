@@ -19,8 +19,8 @@ from typing import Any, Unpack
 from snapshot._api.options import ContentOptions, plain_attrs
 from snapshot._api.read.snapshot import Snapshot, open, release_on_close, source_of
 from snapshot._api.schemas import schema_bounds
-from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
+from snapshot._convert.objects import as_records
 from snapshot._formats import native
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
 from snapshot._jobs.fingerprint import fingerprint
@@ -86,8 +86,7 @@ def cache(
     entry = folder.child(name)
 
     def fill() -> None:
-        records = produce()
-        check_records(records)
+        records = as_records(produce())
         with JobWriter(entry, graph_hash=name, threads=threads, **options) as writer:
             writer.write_all(records)
             if fingerprint(key, places, books, skip=folder) != name:

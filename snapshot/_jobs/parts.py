@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from snapshot._api.options import Mode, plain_attrs, text, whole_number
 from snapshot._api.schemas import schema_bounds
-from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
+from snapshot._convert.objects import as_records_of_part
 from snapshot._formats import native
 from snapshot._formats.native import Part, PartSink
 from snapshot._formats.sink import DEFAULT_SHARD_BYTES, SinkOptions
@@ -45,7 +45,7 @@ def write_part(
 
     The other options are those of `Writer`.
     """
-    check_records(records)
+    records = as_records_of_part(records)
     native.check_run_name(run)
     index = whole_number("index", index)
     options = PartOptions.checked(schema, compression, max_batch_bytes, max_shard_bytes, threads)

@@ -5,7 +5,6 @@ from typing import Any, Unpack
 from snapshot._api.options import WriterOptions
 from snapshot._api.read.arguments import as_flag
 from snapshot._api.write.batch_streams import columns_of, warn_of_batches
-from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
 from snapshot._convert.objects import as_records
 from snapshot._storage import Location
@@ -32,7 +31,6 @@ def write(
             writer.write_batches(batches)
         return writer.num_records
     records = as_records(records)
-    check_records(records)
     with JobWriter(path, **options) as writer:
         writer.write_all(records)
     return writer.num_records

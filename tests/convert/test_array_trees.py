@@ -3,6 +3,7 @@
 import json
 import sys
 import tracemalloc
+from functools import partial
 
 import h5py
 import ml_dtypes
@@ -243,3 +244,45 @@ def test_a_damaged_safetensors_header(tmp_path, header):
     (tmp_path / "a.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + bytes(2))
     with pytest.raises(CorruptError, match="a.safetensors"):
         converted("a.safetensors")
+
+
+def test_an_hdf5_table_may_have_strings_of_any_length():
+    dtype = [("name", h5py.string_dtype()), ("box", "i4", (2,))]
+    save_hdf5({"table": np.array([("é", [1, 2]), ("", [3, 4])], dtype), "label": LABELS[:2]})
+    assert converted("a.h5").to_arrow()["table"].to_pylist() == [
+        {"name": "é", "box": [1, 2]},
+        {"name": "", "box": [3, 4]},
+    ]
+
+
+@each_format
+def test_every_job_takes_the_open_objects_that_write_takes(save):
+    path = save({"image": IMAGES, "label": LABELS})
+    open_file = partial(OPENERS[save], path)
+    snapshot.write("written", open_file())
+    expected = snapshot.open("written").to_arrow()
+    assert snapshot.cache("cache", open_file, key="a").to_arrow() == expected
+    snapshot.commit("parts", [snapshot.write_part("parts", open_file(), run="a", index=0)])
+    assert snapshot.open("parts").to_arrow() == expected
+
+
+def open_with_unit(unit):
+    return zarr.create_array({}, data=LABELS, attributes={"unit": unit})
+
+
+@pytest.mark.filterwarnings("ignore:.*attrs")
+def test_arrays_whose_attributes_differ_can_be_appended():
+    snapshot.write("out", open_with_unit("m"))
+    with pytest.warns(UserWarning, match="expected 'm', got 'km'; it keeps the attrs that it has"):
+        snapshot.write("out", open_with_unit("km"), mode="append")
+    snap = snapshot.open("out")
+    assert snap[:].tolist() == [*LABELS, *LABELS]
+    assert snap.schema == Schema(Field("int64", attrs={"unit": "m"}))
+
+
+@pytest.mark.filterwarnings("ignore:.*attrs")
+def test_arrays_whose_attributes_differ_can_be_parts():
+    units = enumerate(["m", "km"])
+    parts = [snapshot.write_part("out", open_with_unit(u), run="a", index=n) for n, u in units]
+    assert snapshot.commit("out", parts) == 2 * len(LABELS)
+    assert snapshot.open("out").schema == Schema(Field("int64"))

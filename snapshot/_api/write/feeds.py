@@ -1,5 +1,6 @@
 """Telling what kind of data a caller has handed over."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,10 @@ from snapshot._api.read.snapshot import Snapshot
 from snapshot._api.tables import OpenTable
 from snapshot._model.python.intake import Typed
 from snapshot._model.python.tabular import is_tabular
+from snapshot._model.types import Node
+from snapshot._model.types.attrs import Attrs, join_attrs
+from snapshot._model.types.field_attrs import field_attrs, with_field_attrs
+from snapshot._model.types.mismatch import Mismatch, Path, describe_path
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,19 @@ class Feed:
 
     batches: Iterator[Typed]
     attrs: dict[str, Any] | None
+    field_attrs: Mapping[Path, Attrs]
+
+    def columns(self, known: Node) -> Iterator[Typed]:
+        """The batches, in which a field has its attrs unless they dispute those in `known`."""
+        offered = dict(self.field_attrs)
+        for path, attrs in field_attrs(known).items():
+            try:
+                join_attrs(attrs, offered.get(path, attrs))
+            except Mismatch as mismatch:
+                del offered[path]
+                outcome = "it keeps the attrs that it has, which may not describe the new records"
+                warnings.warn(f"{describe_path(path)}: {mismatch.reason}; {outcome}", stacklevel=2)
+        return ((with_field_attrs(node, offered), column) for node, column in self.batches)
 
 
 def check_records(records: Any) -> None:

@@ -86,7 +86,7 @@ class JobWriter(Writer):
             if isinstance(records, Snapshot):
                 self.write_columns(source_of(records).typed_pieces(), stays=True)
             elif isinstance(records, feeds.Feed):
-                self.write_columns(records.batches, stays=True)
+                self.write_columns(records.columns(self._batcher.node), stays=True)
             elif is_tabular(records):
                 table = self._open_table(records)
                 self.write_columns(table.columns(), stays=table.is_in_memory)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import cloudpickle
 
-from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
+from snapshot._convert.objects import as_records_of_part
 from snapshot._formats.native import Part, check_parts
 from snapshot._jobs.parts import PartOptions
 from snapshot._model.types import Node
@@ -104,9 +104,7 @@ class Task:
 
 
 def write_produced(produce: Callable[[Any], Any], writer: JobWriter, split: Any) -> None:
-    records = produce(split)
-    check_records(records)
-    writer.write_all(records)
+    writer.write_all(as_records_of_part(produce(split)))
 
 
 def attempt(

@@ -3,7 +3,7 @@
 PYTHON ?= python3
 DEV := .venvs/dev
 PYTEST := -m pytest -q
-QUICK_TESTS := $(PYTEST) --numprocesses auto --dist worksteal
+QUICK_TESTS := $(PYTEST) --numprocesses auto --dist worksteal -m "not slow"
 
 # Many tests and timings start interpreters, which should not compile the package each time.
 unexport PYTHONDONTWRITEBYTECODE
@@ -17,7 +17,7 @@ bench_packages := tensorflow-cpu pylance vortex-data array-record datasets duckd
 	webdataset
 
 .PHONY: demo test lint format proto check-proto test-install test-large test-tensorflow \
-	test-frameworks test-ray test-store test-release test-oldest test-newest fuzz bench
+	test-frameworks test-ray test-store test-release test-slow test-oldest test-newest fuzz bench
 .PRECIOUS: .venvs/%/ready
 
 demo: $(DEV)/ready
@@ -25,6 +25,9 @@ demo: $(DEV)/ready
 
 test: $(DEV)/ready
 	$(DEV)/bin/python $(QUICK_TESTS)
+
+test-slow: $(DEV)/ready
+	$(DEV)/bin/python $(PYTEST) --numprocesses auto -m slow
 
 test-oldest test-newest: test-%: .venvs/%/ready
 	.venvs/$*/bin/python $(QUICK_TESTS)

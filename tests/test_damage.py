@@ -44,7 +44,9 @@ def victim(request, tmp_path):
     return path
 
 
-@pytest.mark.parametrize("bit", range(8))
+@pytest.mark.parametrize(
+    "bit", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 8))]
+)
 def test_every_flipped_bit(tmp_path, victim, bit):
     with victim.open("r+b", buffering=0) as file:
         for offset, byte in enumerate(victim.read_bytes()):

@@ -43,6 +43,7 @@ def age(folder, days):
         os.utime(path, (time.time() - days * 86400,) * 2)
 
 
+@pytest.mark.slow
 def test_a_killed_driver_redoes_only_the_unfinished_splits(tmp_path):
     calls = Producer(tmp_path)
     with driver.stuck(tmp_path):

@@ -37,6 +37,7 @@ def ask():
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_job_that_is_killed_again_and_again_gives_the_records_of_an_unbroken_one(
     ask, path, mode, seed

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -36,8 +37,13 @@ APART = {"snapshot._formats.native", "snapshot._formats.tensorflow"}
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if "_pb2" not in path.name)
 
 
+@cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text())))
+
+
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in nodes_of(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -69,9 +75,9 @@ def test_each_format_has_one_door():
                 assert inside[0] in import_module(package).__all__, f"{path} imports {name}"
 
 
-def private_names(tree):
+def private_names(path):
     """The names with an underscore that a module defines or assigns."""
-    for node in ast.walk(tree):
+    for node in nodes_of(path):
         if isinstance(node, ast.FunctionDef):
             yield node.name
         elif isinstance(getattr(node, "ctx", None), ast.Store):
@@ -79,15 +85,14 @@ def private_names(tree):
 
 
 def test_no_package_touches_the_private_attributes_of_another():
-    trees = {path: ast.parse(path.read_text()) for path in MODULES}
     owners = defaultdict(set)
-    for path, tree in trees.items():
-        for name in private_names(tree):
+    for path in MODULES:
+        for name in private_names(path):
             owners[name].add(path.parent)
-    for path, tree in trees.items():
-        for node in ast.walk(tree):
+    for path in MODULES:
+        for node in nodes_of(path):
             if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
-                is_ours = node.attr in owners.keys() - {"_replace"}  # a named tuple's is public
+                is_ours = node.attr in owners and node.attr != "_replace"  # a named tuple's
                 assert not is_ours or path.parent in owners[node.attr], f"{path}: {node.attr}"
 
 

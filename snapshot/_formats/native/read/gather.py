@@ -107,27 +107,29 @@ def _read_codes(
     table: TensorTable, scheme: Scheme, tensors: Array, rows: Array, starts: Array, counts: Counts
 ) -> Array:
     size = scheme.encoding.code_size
-    if not size or not np.count_nonzero(counts):
+    if not size or not (counts if isinstance(counts, int) else np.count_nonzero(counts)):
         return np.empty(0, np.uint8)
-    pieces = _cut_at_pages(tensors, rows, starts, counts)
     if not scheme.is_in_place:
         try:
-            return _decode_pieces(table, scheme.codec, pieces)
+            return _decode_pieces(table, scheme.codec, _cut_at_pages(tensors, rows, starts, counts))
         except ValueError:
             _find_culprit(table, tensors, starts, counts)
             raise
-    unread = table.is_unread.array.take(pieces.pages).nonzero()[0]
-    if len(unread):
-        pages = pieces.pages[unread]
-        _verify(
-            table, pieces.tensors[unread], pages, _read_pages(table, pieces.tensors[unread], pages)
-        )
+    if not table.is_all_read():
+        _verify_unread(table, _cut_at_pages(tensors, rows, starts, counts))
     if isinstance(counts, int) and counts * size <= MAX_ITEM_BYTES:
         # Safe because each run lies within its tensor, as the stored columns check, and each
         # tensor within its map, which the table checks and keeps alive.
         return copy_from_addresses(rows[ADDRESS] + starts * size, counts * size)
     lows = rows[OFFSET] + starts * size
     return np.frombuffer(b"".join(_slices(table, tensors, lows, lows + counts * size)), np.uint8)
+
+
+def _verify_unread(table: TensorTable, pieces: _Pieces) -> None:
+    unread = table.is_unread.array.take(pieces.pages).nonzero()[0]
+    if len(unread):
+        tensors, pages = pieces.tensors[unread], pieces.pages[unread]
+        _verify(table, tensors, pages, _read_pages(table, tensors, pages))
 
 
 def _cut_at_pages(tensors: Array, rows: Array, starts: Array, counts: Counts) -> _Pieces:

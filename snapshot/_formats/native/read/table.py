@@ -101,11 +101,21 @@ class TensorTable:
         self.edges.write(0, [0])
         self._scheme_numbers: dict[tuple[Any, ...], int] = {}
         self._num_tensors = self._num_pages = self._entry_bytes = 0
+        self._first_unread = 0
 
     @property
     def size_bytes(self) -> int:
         tensor_bytes = self._num_tensors * (TENSOR_BYTES + 8)
         return tensor_bytes + self._num_pages * _PAGE_BYTES + self._entry_bytes
+
+    def is_all_read(self) -> bool:
+        """Then nothing that is used in place needs verifying. Each page is looked at once."""
+        first, end = self._first_unread, self._num_pages
+        if first < end and not self.is_unread.view[first]:
+            rest = self.is_unread.array[first:end].view(bool)
+            found = int(rest.argmax())
+            self._first_unread = first = first + found if rest[found] else end
+        return first >= end
 
     def add(self, place: Place, tensors: Sequence[tuple[TensorMetadata, Array]]) -> int:
         """Add tensors of a batch, each with an array of its dtype and row shape.

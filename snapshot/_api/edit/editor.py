@@ -93,8 +93,8 @@ class Edit:
                 paths = None if reads is None else _as_reads(reads)
                 source = source if paths is None else Selected(source, paths)
                 computation = Computation(source, values, batch_size, schema, taken)
-                receipts = self._draft.receipts_for(paths, replace)
-                added, parts = compute(self._parts, computation, receipts, run, progress)
+                saved = self._draft.saved_parts_for(paths, replace)
+                added, parts = compute(self._parts, computation, saved, run, progress)
             else:
                 parts = [write_given(self._parts, values, schema, taken, progress)]
                 added = work_of(parts[0]).root

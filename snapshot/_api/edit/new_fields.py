@@ -14,7 +14,7 @@ from snapshot._api.edit.parts import Parts
 from snapshot._api.read.batching import in_batches
 from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
-from snapshot._formats.native import Part, Receipts, top_names, work_of
+from snapshot._formats.native import Part, SavedParts, top_names, work_of
 from snapshot._formats.source import Source
 from snapshot._model.columns import Column, layout
 from snapshot._model.types import Node, Unknown
@@ -96,11 +96,11 @@ class Computation:
 class Finished:
     """The parts of a computation so far, each by its first record."""
 
-    def __init__(self, total: int, receipts: Receipts | None, parts: Parts) -> None:
+    def __init__(self, total: int, saved: SavedParts | None, parts: Parts) -> None:
         self.total = total
         self._draft = parts.draft
-        self._receipts = receipts
-        self._parts = {} if receipts is None else receipts.read(parts.draft.threads)
+        self._saved = saved
+        self._parts = {} if saved is None else saved.read(parts.draft.threads)
         self.root: Node = Unknown()
         for part in self._parts.values():
             self.root = self._joined(self.root, part)
@@ -108,13 +108,13 @@ class Finished:
 
     @property
     def is_saved(self) -> bool:
-        return self._receipts is not None
+        return self._saved is not None
 
     def add(self, start: int, part: Part) -> None:
         self.root = self._joined(self.root, part)
-        if self._receipts is not None and part.num_records:
+        if self._saved is not None and part.num_records:
             self._draft.keep_for_resuming()
-            self._receipts.add(start, part)
+            self._saved.add(start, part)
         self._parts[start] = part
         self.num_records += part.num_records
 
@@ -146,12 +146,12 @@ class Engine(Protocol):
 def compute(
     parts: Parts,
     computation: Computation,
-    receipts: Receipts | None,
+    saved: SavedParts | None,
     run: Engine,
     progress: Progress,
 ) -> tuple[Node, list[Part]]:
     """The type of the new fields, and their parts in order."""
-    finished = Finished(len(computation.source), receipts, parts)
+    finished = Finished(len(computation.source), saved, parts)
     if finished.num_records and not finished.gaps():
         with schema_errors():
             computation.check_resumed(finished.root)

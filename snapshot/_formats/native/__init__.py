@@ -2,7 +2,7 @@
 
 from snapshot._formats.native.edit import operations
 from snapshot._formats.native.edit.draft import Draft
-from snapshot._formats.native.edit.receipts import Receipts
+from snapshot._formats.native.edit.saved_parts import SavedParts
 from snapshot._formats.native.folder.history import History, read_current
 from snapshot._formats.native.folder.removal import own_files, remove_snapshot
 from snapshot._formats.native.folder.run_files import has_runs, holds_only_leftovers, new_run_id
@@ -39,8 +39,8 @@ __all__ = [
     "JobSink",
     "Part",
     "PartSink",
-    "Receipts",
     "Salvage",
+    "SavedParts",
     "UnfinishedRun",
     "add_tag",
     "attempting_part",

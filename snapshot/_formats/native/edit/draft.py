@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import count
 
-from snapshot._formats.native.edit import receipts
+from snapshot._formats.native.edit import saved_parts
 from snapshot._formats.native.edit.changes import as_edited
 from snapshot._formats.native.folder import races, run_files
 from snapshot._formats.native.folder.commit import EDIT, commit, lineage_after, read_head, settle
@@ -55,8 +55,8 @@ class Draft:
         self.manifest = as_edited(base)
         # Whether an edit with this key has committed, so that there is nothing left to do.
         self.is_done = bool(self._key) and self._key in base.jobs
-        self._job = receipts.digest(base.run_id, base.revision, self._key, self._message)
-        earlier = receipts.find_run(self.folder, base, self._job) if self.resumes else None
+        self._job = saved_parts.digest(base.run_id, base.revision, self._key, self._message)
+        earlier = saved_parts.find_run(self.folder, base, self._job) if self.resumes else None
         self._run_id = earlier or run_files.EDIT_PREFIX + run_files.new_run_id()
         self._started = run_files.now_microseconds()
         if self.is_done:
@@ -96,7 +96,7 @@ class Draft:
         features = manifest.features.union(*(work_of(part).features for part in parts))
         self.manifest, self._source = replace(manifest, features=features), None
         self._operations.append(operation)
-        self._trail = receipts.digest(self._trail, operation, detail)
+        self._trail = saved_parts.digest(self._trail, operation, detail)
 
     def restore(self, revision: int | str) -> None:
         self._held.enter_context(keep_history(self.folder))
@@ -106,12 +106,12 @@ class Draft:
             "restore", replace(old, run_id=base.run_id, lineage=base.lineage), detail=old.revision
         )
 
-    def receipts_for(self, *step: object) -> receipts.Receipts | None:
+    def saved_parts_for(self, *step: object) -> saved_parts.SavedParts | None:
         """Those of the next operation, which `step` describes. None unless the edit may resume."""
         if not self.resumes:
             return None
-        name = receipts.digest(self._trail, step)
-        return receipts.Receipts(self.folder.child(self.claim_run()), f"{self._job}-{name}")
+        name = saved_parts.digest(self._trail, step)
+        return saved_parts.SavedParts(self.folder.child(self.claim_run()), f"{self._job}-{name}")
 
     def keep_for_resuming(self) -> None:
         self._keeps_run = True
@@ -137,7 +137,7 @@ class Draft:
         commit(self.folder, work, EDIT, self._head)
         if self.resumes:
             with suppress(SnapshotError):  # the commit stands, and `gc` can finish this
-                receipts.remove_all(self.folder.child(run_id))
+                saved_parts.remove_all(self.folder.child(run_id))
 
     def _save_deletions(self, generation: int) -> tuple[ShardEntry, ...]:
         """Put the new bitmaps in one file. Even an empty one tells `recover` of a deletion."""

@@ -31,7 +31,7 @@ def remove_all(run: Folder) -> None:
         run.remove(entry.name)
 
 
-class Receipts:
+class SavedParts:
     """Those of one operation. Each part is known by its first record."""
 
     def __init__(self, run: Folder, prefix: str) -> None:

@@ -1,6 +1,7 @@
 """A long `add_fields` goes on from where it stopped."""
 
 from datetime import timedelta
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -94,3 +95,59 @@ def test_workers_take_over_and_hand_back(path):
     interrupt(path, 28, engine="processes", num_workers=1)
     assert square(path) == [*range(26, 41)]
     assert_squared(path)
+
+
+def copy_of(name, stop=None):
+    def function(columns):
+        if stop in columns["id"]:
+            raise InterruptedError
+        return {"copy": columns[name]}
+
+    return function
+
+
+@pytest.mark.parametrize(("offset", "first_computed"), [(0, 10), (100, 0)])
+def test_results_are_kept_only_if_the_values_added_before_are_the_same(
+    path, offset, first_computed
+):
+    with pytest.raises(InterruptedError), snapshot.edit(path, resume=True) as edit:
+        edit.add_fields({"x": np.arange(41)})
+        edit.add_fields(copy_of("x", stop=13), batch_size=5)
+    function = Mock(wraps=copy_of("x"))
+    with snapshot.edit(path, resume=True) as edit:
+        edit.add_fields({"x": np.arange(41) + offset})
+        edit.add_fields(function, batch_size=5)
+    assert function.call_args_list[0].args[0]["id"][0] == first_computed
+    assert snapshot.open(path)[:]["copy"].tolist() == [*range(offset, offset + 41)]
+
+
+def test_results_go_when_a_field_before_them_is_computed_again(path):
+    with pytest.raises(InterruptedError), snapshot.edit(path, resume=True) as edit:
+        edit.add_fields(lambda columns: {"x": columns["id"]})
+        (shard,) = path.glob("edit-*/*.shard")
+        edit.add_fields(copy_of("x", stop=13), batch_size=5)
+    flip(shard, 200)
+    with snapshot.edit(path, resume=True) as edit:
+        edit.add_fields(lambda columns: {"x": columns["id"] + 100})
+        edit.add_fields(copy_of("x"), batch_size=5)
+    assert snapshot.open(path)[:]["copy"].tolist() == [*range(100, 141)]
+
+
+def test_a_fallback_does_not_finish_the_work_of_the_function_that_raised(path):
+    failing = Mock(wraps=copy_of("id", stop=13))
+    with snapshot.edit(path, resume=True) as edit:
+        for _ in range(2):
+            with pytest.raises(InterruptedError):
+                edit.add_fields(failing, batch_size=5)
+        edit.add_fields(lambda columns: {"copy": -columns["id"]})
+    assert [call.args[0]["id"][0] for call in failing.call_args_list] == [0, 5, 10, 10]
+    assert snapshot.open(path)[:]["copy"].tolist() == [*range(0, -41, -1)]
+
+
+def test_finished_results_are_not_taken_over_under_another_schema(path):
+    with pytest.raises(InterruptedError), snapshot.edit(path, resume=True) as edit:
+        edit.add_fields(copy_of("id"))
+        raise InterruptedError
+    with snapshot.edit(path, resume=True) as edit:
+        edit.add_fields(copy_of("id"), schema={"copy": snapshot.Field("int8")})
+    assert snapshot.open(path)[:]["copy"].dtype == np.int8

@@ -93,15 +93,17 @@ class Edit:
                 paths = None if reads is None else _as_reads(reads)
                 source = source if paths is None else Selected(source, paths)
                 computation = Computation(source, values, batch_size, schema, taken)
-                saved = self._draft.saved_parts_for(paths, replace)
+                saved = self._draft.saved_parts_for(values, paths, replace, schema)
                 added, parts = compute(self._parts, computation, saved, run, progress)
+                # A part that is computed again gets new names, and may get new values.
+                identity = [shard.name for part in parts for shard in work_of(part).shards]
             else:
-                parts = [write_given(self._parts, values, schema, taken, progress)]
-                added = work_of(parts[0]).root
+                part, identity = write_given(self._parts, values, schema, taken, progress)
+                added, parts = work_of(part).root, [part]
         if added == Unknown():
             raise SchemaError("there are no values to tell the new fields' type; pass schema=")
         arguments.check_added(added, taken)
-        operations.add_fields(self._draft, added, parts)
+        operations.add_fields(self._draft, added, parts, identity)
 
     def drop_fields(self, *fields: str | list[str]) -> None:
         """Remove top-level fields. Their bytes stay until `compact` and `gc`."""

@@ -14,7 +14,7 @@ from snapshot._api.edit.parts import Parts
 from snapshot._api.read.batching import in_batches
 from snapshot._api.write.feeds import check_records
 from snapshot._api.write.job_writer import JobWriter
-from snapshot._formats.native import Part, SavedParts, top_names, work_of
+from snapshot._formats.native import Part, SavedParts, digest_column, top_names, work_of
 from snapshot._formats.source import Source
 from snapshot._model.columns import Column, layout
 from snapshot._model.types import Node, Unknown
@@ -30,25 +30,29 @@ _FIRST_CHECKPOINT_SECONDS, _CHECKPOINT_SECONDS = 1.0, 30.0
 
 def write_given(
     parts: Parts, values: Any, schema: Any, taken: Collection[str], progress: Progress
-) -> Part:
+) -> tuple[Part, list[str]]:
+    """The part and, if the edit may resume, the digests of its batches."""
     check_records(values)
     total, done = len(parts.draft.source), 0
+    digests: list[str] = []
 
-    def count(num_records: int) -> None:
+    def count(batch: Column) -> None:
         nonlocal done
-        done += num_records
+        done += len(batch)
         if done > total:  # at once, since the values may never end
             raise SchemaError(f"there are more values than the snapshot's {total:,} records")
+        if parts.draft.resumes:
+            digests.append(digest_column(batch))
         progress(done, total)
 
     sink = parts.open_sink()
-    sink.check_type, sink.count = partial(check_added, taken=taken), count
+    sink.check_type, sink.check_batch = partial(check_added, taken=taken), count
     with parts.open_writer(sink, schema) as writer:
         writer.write_all(values)
         if writer.num_records != total:
             given = f"{writer.num_records:,} values for the new fields"
             raise SchemaError(f"there are {total:,} records, but {given}")
-    return sink.part
+    return sink.part, digests
 
 
 @dataclass(frozen=True)

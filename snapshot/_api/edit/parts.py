@@ -11,18 +11,18 @@ from snapshot._model.types import Node
 
 
 class WatchedSink(PartSink):
-    """Lets an edit refuse a type, or a count, as soon as it shows."""
+    """Lets an edit refuse a type, or a batch, as soon as it shows."""
 
     check_type: Callable[[Node], None] | None = None
-    count: Callable[[int], None] | None = None
+    check_batch: Callable[[Column], None] | None = None
 
     def check(self, node: Node) -> None:
         if self.check_type is not None:
             self.check_type(node)
 
     def write(self, node: Node, column: Column) -> None:
-        if self.count is not None:
-            self.count(len(column))
+        if self.check_batch is not None:
+            self.check_batch(column)
         super().write(node, column)
 
 

@@ -2,7 +2,7 @@
 
 from snapshot._formats.native.edit import operations
 from snapshot._formats.native.edit.draft import Draft
-from snapshot._formats.native.edit.saved_parts import SavedParts
+from snapshot._formats.native.edit.saved_parts import SavedParts, digest_column
 from snapshot._formats.native.folder.history import History, read_current
 from snapshot._formats.native.folder.removal import own_files, remove_snapshot
 from snapshot._formats.native.folder.run_files import has_runs, holds_only_leftovers, new_run_id
@@ -49,6 +49,7 @@ __all__ = [
     "check_run_name",
     "collect_garbage",
     "compresses",
+    "digest_column",
     "discard_abandoned_run",
     "encode_schema",
     "find_unfinished_run",

@@ -34,6 +34,7 @@ class Draft:
         self._key = f"{EDIT}:{resume}" if isinstance(resume, str) else ""
         self._operations: list[str] = []
         self._trail = ""
+        self._tried: list[object] = []  # the functions given since the last operation
         self._part_numbers = count()
         self._process_id = os.getpid()
         self._source: Source | None = None
@@ -96,6 +97,7 @@ class Draft:
         features = manifest.features.union(*(work_of(part).features for part in parts))
         self.manifest, self._source = replace(manifest, features=features), None
         self._operations.append(operation)
+        self._tried.clear()
         self._trail = saved_parts.digest(self._trail, operation, detail)
 
     def restore(self, revision: int | str) -> None:
@@ -106,11 +108,13 @@ class Draft:
             "restore", replace(old, run_id=base.run_id, lineage=base.lineage), detail=old.revision
         )
 
-    def saved_parts_for(self, *step: object) -> saved_parts.SavedParts | None:
+    def saved_parts_for(self, function: object, *step: object) -> saved_parts.SavedParts | None:
         """Those of the next operation, which `step` describes. None unless the edit may resume."""
         if not self.resumes:
             return None
-        name = saved_parts.digest(self._trail, step)
+        if function not in self._tried:  # it must not finish what another began before raising
+            self._tried.append(function)
+        name = saved_parts.digest(self._trail, self._tried.index(function), step)
         return saved_parts.SavedParts(self.folder.child(self.claim_run()), f"{self._job}-{name}")
 
     def keep_for_resuming(self) -> None:

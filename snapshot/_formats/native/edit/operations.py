@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from xxhash import xxh3_64_hexdigest
 
 from snapshot._formats.native.edit import changes
 from snapshot._formats.native.edit.compaction import plan_compaction
 from snapshot._formats.native.edit.draft import Draft
+from snapshot._formats.native.edit.saved_parts import digest_column
 from snapshot._formats.native.read.deleted_rows import read_deleted
 from snapshot._formats.native.spec.entries import Placed, top_names, union_of
 from snapshot._formats.native.write.part import Part, work_of
@@ -26,11 +26,11 @@ from snapshot._progress import Progress
 WritePart: TypeAlias = Callable[[Node, Iterable[Column]], Part]
 
 
-def add_fields(draft: Draft, added: Node, parts: Sequence[Part]) -> None:
-    """The parts have a value for each record, in order."""
+def add_fields(draft: Draft, added: Node, parts: Sequence[Part], identity: object) -> None:
+    """The parts have a value for each record, in order. `identity` differs if the values do."""
     shards = [shard for part in parts for shard in work_of(part).shards]
     manifest = changes.add_fields(draft.manifest, added, shards)
-    draft.apply("add_fields", manifest, parts, top_names(added))
+    draft.apply("add_fields", manifest, parts, (top_names(added), identity))
 
 
 def drop_fields(draft: Draft, names: Sequence[str]) -> None:
@@ -48,7 +48,7 @@ def set_attrs(draft: Draft, attrs: dict[str, Any]) -> None:
 def delete(draft: Draft, records: Array) -> None:
     """`records` ascend."""
     manifest = changes.delete(draft.manifest, records, partial(read_deleted, draft.folder))
-    draft.apply("delete", manifest, detail=_digest(records))
+    draft.apply("delete", manifest, detail=digest_column(records))
 
 
 def update(draft: Draft, records: Array, node: Node, values: Column, write: WritePart) -> None:
@@ -67,12 +67,8 @@ def update(draft: Draft, records: Array, node: Node, values: Column, write: Writ
             parts.append(write(wanted, _patched(draft, wanted, held, records, Group((column,)))))
             layout += changes.new_layer(work_of(parts[-1]).shards, (name,), held.start)
     root = changes.dict_of(changes.members_of(draft.manifest.root) | updated)
-    detail = list(updated), _digest(records, *columns.arrays(values))
+    detail = list(updated), digest_column(records), digest_column(values)
     draft.apply("update", changes.with_layout(draft.manifest, root, layout), parts, detail)
-
-
-def _digest(*arrays: Array) -> list[str]:
-    return [xxh3_64_hexdigest(array.tobytes()) for array in arrays]
 
 
 def _is_touched(name: str, records: Array, placed: Placed) -> bool:

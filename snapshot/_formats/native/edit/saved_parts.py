@@ -8,6 +8,8 @@ from snapshot._formats.base import MAX_METADATA_BYTES
 from snapshot._formats.native.folder import run_files
 from snapshot._formats.native.spec.manifest import Manifest
 from snapshot._formats.native.write.part import Part, check_parts
+from snapshot._model import columns
+from snapshot._model.columns import Column
 from snapshot._storage import Folder
 from snapshot.errors import CorruptError
 
@@ -15,6 +17,11 @@ from snapshot.errors import CorruptError
 def digest(*values: object) -> str:
     """Of values that spell themselves the same in every process."""
     return xxh3_64_hexdigest(ascii(values).encode())
+
+
+def digest_column(column: Column) -> str:
+    arrays = columns.arrays(column)
+    return digest(*((a.dtype.str, a.shape, xxh3_64_hexdigest(a.tobytes())) for a in arrays))
 
 
 def find_run(folder: Folder, base: Manifest, job: str) -> str | None:

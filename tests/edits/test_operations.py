@@ -249,3 +249,16 @@ def test_tensorflows_folders_are_refused(path):
     for call in (snapshot.edit, snapshot.history, lambda at: snapshot.open(at, revision=1)):
         with pytest.raises(UnsupportedError, match="snapshot convert"):
             call(path)
+
+
+def test_a_null_record_cannot_follow_changed_fields(data):
+    with snapshot.edit(data) as edit:
+        edit.rename_fields({"id": "key"})
+    with pytest.raises(SchemaError, match="cannot be None"):
+        snapshot.write(data, [None], mode="append")
+    assert len(snapshot.open(data)) == 30
+
+
+def test_update_names_itself_when_given_one_index(data):
+    with snapshot.edit(data) as edit, pytest.raises(TypeError, match="update takes indices"):
+        edit.update(1, {"label": 0})

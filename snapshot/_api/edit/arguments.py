@@ -77,15 +77,14 @@ def chosen_records(source: Source, rows: Any) -> Array:
     if callable(rows) or isinstance(rows, int | np.integer | str | Snapshot):
         kinds = "indices, a mask, a slice, a range or a pyarrow.compute expression"
         raise TypeError(f"delete takes {kinds}, not {type(rows).__name__}")
-    found = arguments.as_rows(
-        sorted(rows) if isinstance(rows, set | frozenset) else rows, len(source)
-    )
+    listed = sorted(rows) if isinstance(rows, set | frozenset) else rows
+    found = arguments.as_rows("delete", listed, len(source))
     return np.unique(found.between(0, len(found)))
 
 
 def read_update(source: Source, indices: Any, values: Any) -> tuple[Array, Node, Column]:
     """The indices in ascending order, and their values in a type that also holds the old ones."""
-    chosen = arguments.as_rows(indices, len(source))
+    chosen = arguments.as_rows("update", indices, len(source))
     records = chosen.between(0, len(chosen))
     order = records.argsort(kind="stable")
     if len(repeats := np.flatnonzero(np.diff(records[order]) == 0)):

@@ -60,7 +60,7 @@ def as_positions(indices: Any, length: int) -> Array:
     return positions % length if lowest < 0 else positions
 
 
-def as_rows(rows: Any, length: int) -> Rows:
+def as_rows(call: str, rows: Any, length: int) -> Rows:
     """What `subset` takes."""
     if isinstance(rows, slice):
         return span(range(length)[rows])
@@ -76,7 +76,7 @@ def as_rows(rows: Any, length: int) -> Rows:
     if not array.ndim:
         found = type(rows).__name__
         hint = "; for a condition, use filter" if found in ("Expression", "function") else ""
-        raise TypeError(f"subset takes indices, a mask, a slice or a range, not {found}{hint}")
+        raise TypeError(f"{call} takes indices, a mask, a slice or a range, not {found}{hint}")
     return Listed(as_positions(array, length))
 
 

@@ -244,7 +244,7 @@ class Snapshot:
         `rows` is a slice, a range, a mask with a bool for each record, or indices, whose order and
         repeats are kept. A null in a mask leaves the record out.
         """
-        return self._view(Subset(self._open_source(), arguments.as_rows(rows, len(self))))
+        return self._view(Subset(self._open_source(), arguments.as_rows("subset", rows, len(self))))
 
     def filter(
         self,

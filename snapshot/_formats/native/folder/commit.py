@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from snapshot._formats.base import MAX_METADATA_BYTES, METADATA_NAME
 from snapshot._formats.native.folder import copies, races, run_files
+from snapshot._formats.native.spec.entries import top_names
 from snapshot._formats.native.spec.manifest import (
     Commit,
     Lineage,
@@ -25,6 +26,7 @@ from snapshot.errors import (
     CorruptError,
     ExistsError,
     NotFoundError,
+    SchemaError,
     SnapshotError,
     StorageError,
 )
@@ -143,6 +145,8 @@ def combine(base: Manifest | None, work: Manifest) -> Manifest:
     with schema_errors():
         root = join(base.root, work.root)
     check_limits(root)
+    if top_names(root) is None and any(shard.fields for shard in base.shards):
+        raise SchemaError("a record cannot be None here, since an edit has changed the fields")
     return replace(
         work,
         root=root,

@@ -33,8 +33,8 @@ class Feature(NamedTuple):
 
     write: Callable
     since: str
-    # Whether no shard shows it, so that an older release cannot know once all metadata is lost.
-    is_metadata_alone: bool = False
+    # If no shard shows the feature: what an older release recovers once all metadata is lost.
+    records_in_shards: list | None = None
     # Whether an older release's `gc` empties copies that today's keeps for the differences on them.
     has_differences: bool = False
 
@@ -159,7 +159,7 @@ FEATURES = {
     "overwritten_without_features": Feature(overwritten_without_features, since="0.1.0"),
     "appended_often": Feature(appended_often, since="0.1.0", has_differences=True),
     "edited": Feature(partial(write_golden, name="edited"), since=UNRELEASED),
-    "deletions": Feature(with_deletions, since=UNRELEASED, is_metadata_alone=True),
+    "deletions": Feature(with_deletions, since=UNRELEASED, records_in_shards=numbered(0, 9)),
     "tagged": Feature(tagged, since=UNRELEASED),
     "untagged": Feature(untagged, since="0.1.0"),
     "unknown_feature": Feature(with_an_unknown_feature, since=UNRELEASED),

@@ -68,8 +68,6 @@ def test_validate(release, path, records, is_known):
     ids=["whole", "without_the_metadata", "without_any_copy_of_it"],
 )
 def test_recover(release, path, records, feature, is_known, lost, tmp_path):
-    if feature.is_metadata_alone and lost == "**/*.metadata" and not is_known:
-        pytest.skip("the release sees only shards, as docs/edits.md says under Limits")
     run = snapshot.open(path).metadata.run_id if is_known else None
     for file in list(path.glob(lost)) if lost else []:
         file.unlink()
@@ -81,7 +79,10 @@ def test_recover(release, path, records, feature, is_known, lost, tmp_path):
             assert not is_known or not records, "it must save what it can read"
             return
     saved = programs.read(target)
-    if is_known or recovery.ok:
+    if feature.records_in_shards and lost == "**/*.metadata" and not is_known:
+        assert_same(saved, feature.records_in_shards)  # as docs/edits.md says under Limits
+        assert any("metadata is damaged or missing" in p.message for p in recovery.problems)
+    elif is_known or recovery.ok:
         assert_same(saved, records)
     else:
         remaining = map(to_json, records)

@@ -170,3 +170,27 @@ def test_recover_says_so_if_a_deleted_record_is_back(path, scratch, gone, append
     saved = read(scratch / "saved")
     assert saved in ([*range(5 + appended)], [*range(1, 5 + appended)])
     assert 0 not in saved or any("deleted are back" in p.message for p in result.problems)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda edit: edit.restore(1),
+        lambda edit: edit.drop_fields("text"),
+        lambda edit: edit.rename_fields({"id": "text", "text": "id"}),
+        lambda edit: edit.update([0], {"id": [7]}),
+    ],
+    ids=["restore", "drop", "rename", "update"],
+)
+def test_recover_fails_an_edit_whose_metadata_is_lost(path, scratch, change):
+    snapshot.write(path, {"id": [0], "text": ["a"]})
+    snapshot.write(path, {"id": [1], "text": ["b"]}, mode="append")
+    with snapshot.edit(path) as edit:
+        change(edit)
+    snapshot.tag(path, "before", 2)
+    snapshot.gc(path, older_than=timedelta(0))
+    for file in [path / "snapshot.metadata", *path.glob("edit-*/*.metadata")]:
+        file.unlink()
+    recovery = snapshot.recover(path, scratch / "saved")
+    assert not recovery.ok
+    assert "without this edit" in recovery.problems[-1].message

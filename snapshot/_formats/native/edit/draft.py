@@ -144,9 +144,7 @@ class Draft:
                 saved_parts.remove_all(self.folder.child(run_id))
 
     def _save_deletions(self, generation: int) -> tuple[ShardEntry, ...]:
-        """Put the new bitmaps in one file. Even an empty one tells `recover` of a deletion."""
-        if "delete" not in self._operations:
-            return self.manifest.shards
+        """Put the new bitmaps in one file. Even an empty one tells `recover` of the edit."""
         name = f"{self._run_id}/{run_files.deletions_name(generation)}"
         data, shards = bytearray(), []
         for shard in self.manifest.shards:

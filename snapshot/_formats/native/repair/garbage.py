@@ -167,11 +167,15 @@ class _State:
         if run_id not in self._live_runs:
             return files
         is_settled = any(map(run_files.is_commit_file, files))
+        needed = self._listed
+        if self._current is not None and self._current.run_id == run_id:
+            # Even if it is empty, it tells `recover` that the last commit was an edit.
+            needed = needed | {f"{run_id}/{run_files.deletions_name(self._current.revision)}"}
         return [
             entry
             for entry in files
             if STAGING_MARK in entry.name
-            or (run_files.is_data_file(entry) and f"{run_id}/{entry.name}" not in self._listed)
+            or (run_files.is_data_file(entry) and f"{run_id}/{entry.name}" not in needed)
             or (entry.name == run_files.CHECKPOINT_NAME and is_settled)
             or (run_files.is_receipt_file(entry) and is_settled)
             or (entry.name == run_files.RUN_LOCK_NAME and self.folder.can_lock)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,6 @@ from bench.timing import Contender, Rounds, clock, race
 from bench.workloads import samples
 
 _FIELD_ALONE, _COMPACTED = "the field alone", "after compact"
-_RAW_FIELDS = "with the added fields uncompressed"
 _TENTH = "a tenth as many appends"
 _EMBEDDING_SIZE, _NUM_CHANGED = 128, 100
 _APPENDS, _APPENDED_RECORDS = 1_000, 10
@@ -180,8 +179,7 @@ def read_edited(data: Data, rounds: Rounds, *, way: str) -> Measurement:
     added = pa.table({name: rng.random(len(data), np.float32) for name in "abc"})
     rows = _some_rows(data, len(data) // 100)
     paths = {
-        name: _edited(data, name, added, rows)
-        for name in (names.OURS, _COMPACTED, _RAW_FIELDS, names.LANCE)
+        name: _edited(data, name, added, rows) for name in (names.OURS, _COMPACTED, names.LANCE)
     }
     whole = data.table
     for field in added.column_names:
@@ -209,15 +207,13 @@ def read_edited(data: Data, rounds: Rounds, *, way: str) -> Measurement:
 
 
 def _edited(data: Data, name: str, added: pa.Table, deleted: Indices) -> Path:
-    compression: Literal["none", "auto"] = "none" if name == _RAW_FIELDS else "auto"
-
     def write(path: Path) -> None:
         _copy(data, name, path)
         for field in map(added.select, [[field] for field in added.column_names]):
             if name == names.LANCE:
                 open_lance(path).add_columns(field.to_reader())
             else:
-                with snapshot.edit(path, compression=compression) as edit:
+                with snapshot.edit(path) as edit:
                     edit.add_fields(field)
         _deletions(data, deleted)[names.LANCE if name == names.LANCE else names.OURS](path)
         if name == _COMPACTED:
@@ -319,7 +315,6 @@ QUESTIONS = (
         },
         "Size is what a change adds to the folder. An edit's time includes opening the data set "
         "and syncing its files. Lance finds the records to delete or update by their ids, and "
-        "snapshot by their indices. Each of snapshot's appends is synced, and none of Lance's is. "
-        "`compact` stores a small field uncompressed beside a large one; `add_fields` does not.",
+        "snapshot by their indices. Each of snapshot's appends is synced, and none of Lance's is.",
     ),
 )

@@ -20,6 +20,8 @@ class SinkOptions:
     attrs: dict[str, Any] | None = None  # None keeps those of the records' sources
     threads: int = 1
     max_shard_bytes: int = DEFAULT_SHARD_BYTES
+    # What each record takes in other shards, if these are fields that an edit adds to it.
+    bytes_elsewhere: float = 0
     has_field_attrs: bool = False  # in the schema that the caller gave
 
 

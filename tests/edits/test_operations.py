@@ -262,3 +262,22 @@ def test_a_null_record_cannot_follow_changed_fields(data):
 def test_update_names_itself_when_given_one_index(data):
     with snapshot.edit(data) as edit, pytest.raises(TypeError, match="update takes indices"):
         edit.update(1, {"label": 0})
+
+
+@pytest.mark.parametrize(
+    ("other_bytes", "engine", "is_compressed"),
+    [(8, None, True), (200, None, False), (200, "processes", False)],
+)
+def test_a_new_field_is_compressed_unless_it_is_small(path, other_bytes, engine, is_compressed):
+    length = 8000
+    other = np.random.default_rng(0).integers(256, size=(length, other_bytes), dtype=np.uint8)
+    snapshot.write(path, {"other": other})
+
+    def flags(columns):
+        return {"flag": columns["other"][:, 0] < 8}
+
+    with snapshot.edit(path) as edit:
+        edit.add_fields(flags, batch_size=length, engine=engine)
+    (shard,) = path.glob("edit-*/*.shard")
+    assert (shard.stat().st_size < length) == is_compressed
+    assert_same(snapshot.open(path).select("flag")[:], flags({"other": other}))

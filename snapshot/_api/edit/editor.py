@@ -87,6 +87,7 @@ class Edit:
         schema_bounds(schema)
         if not callable(values) and (reads is not None or engine is not None):
             raise TypeError("reads= and engine= are for a function, but these are values")
+        destination = self._parts.for_new_fields()
         with self._watched("Adding fields") as progress:
             if callable(values):
                 source = self._draft.source
@@ -94,11 +95,11 @@ class Edit:
                 source = source if paths is None else Selected(source, paths)
                 computation = Computation(source, values, batch_size, schema, taken)
                 saved = self._draft.saved_parts_for(values, paths, replace, schema)
-                added, parts = compute(self._parts, computation, saved, run, progress)
+                added, parts = compute(destination, computation, saved, run, progress)
                 # A part that is computed again gets new names, and may get new values.
                 identity = [shard.name for part in parts for shard in work_of(part).shards]
             else:
-                part, identity = write_given(self._parts, values, schema, taken, progress)
+                part, identity = write_given(destination, values, schema, taken, progress)
                 added, parts = work_of(part).root, [part]
         if added == Unknown():
             raise SchemaError("there are no values to tell the new fields' type; pass schema=")

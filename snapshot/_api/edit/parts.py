@@ -1,7 +1,7 @@
 """Writing an edit's new shards."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from snapshot._api.write.job_writer import JobWriter
 from snapshot._formats.native import Draft, Part, PartSink
@@ -33,6 +33,13 @@ class Parts:
     draft: Draft
     options: SinkOptions
     max_batch_bytes: int | None
+
+    def for_new_fields(self) -> "Parts":
+        """The same, with options that know how large the rest of a record is."""
+        manifest = self.draft.manifest
+        stored_bytes = sum(shard.size_bytes for shard in manifest.shards)
+        options = replace(self.options, bytes_elsewhere=stored_bytes / max(manifest.num_records, 1))
+        return replace(self, options=options)
 
     def open_sink(self) -> WatchedSink:
         draft = self.draft

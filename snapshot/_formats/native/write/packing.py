@@ -92,7 +92,8 @@ class _Recipes:
 class Packer:
     """Packs batches one after another. Trials run on the caller's thread, so in a fixed order."""
 
-    def __init__(self, *, compress: bool, threads: int) -> None:
+    def __init__(self, *, compress: bool, threads: int, bytes_elsewhere: float = 0) -> None:
+        self._bytes_elsewhere = bytes_elsewhere
         self._compress = compress
         self._threads = threads
         self._recipes = _Recipes({}, 0, 0)
@@ -111,7 +112,7 @@ class Packer:
             self._node, self._recipes = node, _Recipes({}, 0, 0)
         is_due = self._num_batches == self._next_trial
         if is_due or not _is_near(size_bytes(column), self._recipes.tried_bytes):
-            self._recipes = _try(column, self._recipes)
+            self._recipes = _try(column, self._recipes, self._bytes_elsewhere)
             self.has_dictionaries |= any(r.codec.dictionary for r in self._recipes.by_key.values())
         self._next_trial *= 2 if is_due else 1
         self._num_batches += 1
@@ -141,14 +142,17 @@ def _tensors(
         yield from _tensors(column.items, may_code, positions)
 
 
-def _try(column: Column, earlier: _Recipes) -> _Recipes:
+def _try(column: Column, earlier: _Recipes, bytes_elsewhere: float) -> _Recipes:
     tensors = {key: tensor for key, tensor, _ in _tensors(column, lambda _: True, count())}
     recipes: dict[_Key, Recipe] = {}
-    slack_bytes = left_bytes = 0.0
+    # A small field that an edit adds is stored as it would be beside the rest of its records.
+    slack_elsewhere = _SLACK * bytes_elsewhere * len(column)
+    is_small_addition = size_bytes(column) < slack_elsewhere
+    slack_bytes = left_bytes = slack_elsewhere if is_small_addition else 0.0
     for key, tensor in sorted(tensors.items(), key=lambda pair: -pair[1].nbytes):
         dictionary = earlier.by_key[key].codec.dictionary if key in earlier.by_key else None
         recipe, _ = trial.choose(tensor, left_bytes, dictionary, may_train=True)
-        if recipes:
+        if recipes or is_small_addition:
             left_bytes = max(left_bytes - recipe.excess_bytes, 0)
         else:
             slack_bytes = left_bytes = _SLACK * recipe.ratio * tensor.nbytes

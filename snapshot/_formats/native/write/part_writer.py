@@ -41,7 +41,10 @@ class PartWriter:
         self._identity = identity
         self._options = options
         self._new_packer = partial(
-            Packer, compress=compresses(options.compression), threads=options.threads
+            Packer,
+            compress=compresses(options.compression),
+            threads=options.threads,
+            bytes_elsewhere=options.bytes_elsewhere,
         )
         self._packer = self._new_packer()
         self._packing: deque[tuple[Node, Column, Task[PackedBatch]]] = deque()

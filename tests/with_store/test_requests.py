@@ -193,3 +193,11 @@ def test_a_forked_child_has_connections_of_its_own(written, proxy):
 def test_a_snapshot_pickles(written):
     copy = pickle.loads(pickle.dumps(snapshot.open(written)))
     assert_same(copy[7]["vector"], VECTORS[7])
+
+
+def test_a_short_read_fetches_its_batches_in_one_request(written, proxy):
+    snap = snapshot.open(written)
+    snap[0]
+    proxy.reset()
+    assert_same(snap[:]["vector"], VECTORS)
+    assert proxy.methods() == ["GET"]

@@ -21,7 +21,7 @@ from snapshot._formats.native.spec.manifest import Manifest
 from snapshot._model.columns.selection import Selection, project
 from snapshot._model.types import Node
 from snapshot._model.types.dtypes import Array
-from snapshot._storage import Folder
+from snapshot._storage import File, Folder
 from snapshot._threads import map_threaded
 
 MAX_CACHE_BYTES = 256 << 20
@@ -66,6 +66,10 @@ class ScannedBatch(NamedTuple):
     projection: Projection
     rows: range
     raw_bytes: int  # of all its rows
+
+    @property
+    def file(self) -> File:
+        return self.table.places[self.first].file
 
 
 class Fields:

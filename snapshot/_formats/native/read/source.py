@@ -1,9 +1,10 @@
 """A native snapshot, open for reading."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ from snapshot._threads import map_ahead
 _MAX_GATHERED_RECORDS = 1024
 # With this many of a batch's records wanted, decoding all between them is cheaper.
 _DENSE_RECORDS = 512
+# A read of up to this much is fetched from a store in one go.
+_MAX_JOINED_BYTES = 8 << 20
 _MAX_SAMPLED_TENSORS = 20_000
 
 
@@ -124,6 +127,10 @@ class NativeSource(Source, StoredSnapshot):
             if stop <= records.stop and stop - start < len(records):
                 low, high = start - first_record, stop - first_record
                 return _read_rows(table, first, kind.projection, fields.node, low, high)
+            is_short = (stop - start) * self.mean_record_bytes() <= _MAX_JOINED_BYTES
+            if is_short and self.concurrent_reads > 1:
+                with _holding(catalog.scan(start, stop, fields)):
+                    return super().read(start, stop, selection)
         return super().read(start, stop, selection)
 
     def take(self, indices: Array, selection: Selection = None) -> Column:
@@ -199,15 +206,27 @@ class NativeSource(Source, StoredSnapshot):
 
 
 def _read_scanned(wanted: Node, batch: ScannedBatch) -> Column:
-    table, first, projection, rows, raw_bytes = batch
-    file = table.places[first].file
-    is_whole = len(rows) == len(table.places[first].records) and raw_bytes <= LARGE_BATCH_BYTES
-    # From a store, one request then serves neighbouring tensors.
-    held = (
-        range(first, first + len(projection.tensors)) if is_whole and file.mapping is None else ()
-    )
-    with file.holding(map(table.extent, held)):
+    table, first, projection, rows, _ = batch
+    with batch.file.holding(_extents_to_hold(batch)):
         return _read_rows(table, first, projection, wanted, rows.start, rows.stop)
+
+
+@contextmanager
+def _holding(batches: Iterable[ScannedBatch]) -> Iterator[None]:
+    """From a store, one request then serves neighbouring batches."""
+    with ExitStack() as held:
+        for file, neighbours in groupby(batches, lambda batch: batch.file):
+            held.enter_context(file.holding(chain.from_iterable(map(_extents_to_hold, neighbours))))
+        yield
+
+
+def _extents_to_hold(batch: ScannedBatch) -> Iterable[tuple[int, int]]:
+    """From a store, one request then serves neighbouring tensors."""
+    table, first, projection, rows, raw_bytes = batch
+    is_whole = len(rows) == len(table.places[first].records) and raw_bytes <= LARGE_BATCH_BYTES
+    if not is_whole or batch.file.mapping is not None:
+        return ()
+    return map(table.extent, range(first, first + len(projection.tensors)))
 
 
 def _read_rows(

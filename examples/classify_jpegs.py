@@ -72,7 +72,7 @@ def main(folder: Path) -> None:
         shares = snap.decode_images("image", size=(32, 32)).split({"train": 0.8, "test": 0.2})
         model = train(shares["train"])
         correct = 0
-        for images, labels in Loader(shares["test"], 100, transform=to_inputs):
+        for images, labels in Loader(shares["test"], 100, shuffle=False, transform=to_inputs):
             correct += int((model(images).argmax(1) == labels).sum())
         accuracy = correct / len(shares["test"])
     print(f"Accuracy on the held-out images: {accuracy:.1%}")

@@ -34,8 +34,9 @@ class Loader:
     Args:
         snap: What `snapshot.open` returned, or any view.
         batch_size: The number of records in each of this rank's batches.
-        shuffle: As for `Snapshot.batches`, like `seed`, `epoch`, `start`, `streams`, `pad`,
-            `bucket_by` and `prefetch`.
+        shuffle: As for `Snapshot.batches`, but on by default. Pass False to evaluate in order.
+        seed: As for `Snapshot.batches`, like `epoch`, `start`, `streams`, `pad`, `bucket_by` and
+            `prefetch`.
         num_workers: How many processes read the batches and run `transform`. With 0, this one does.
         transform: A function from a batch to what the loop gets. While it runs, the global
             generators of `torch` (on the CPU), `numpy` and `random` are seeded for that batch.
@@ -51,7 +52,7 @@ class Loader:
         snap: Snapshot,
         batch_size: int,
         *,
-        shuffle: bool | Literal["block", "stream"] = False,
+        shuffle: bool | Literal["block", "stream"] = True,
         seed: int = 0,
         num_workers: int = 0,
         transform: Callable[[Any], Any] | None = None,

@@ -88,6 +88,10 @@ def test_the_order_is_that_of_batches_with_any_workers(snap, shuffle, bucket_by)
         assert len(loader) == len(expected)
 
 
+def test_a_loader_shuffles_by_default(snap):
+    assert numbers(Loader(snap, 16)) == numbers(snap.batches(16, shuffle=True, seed=0))
+
+
 def test_by_default_only_a_shuffled_loader_evens_out_the_ranks(snap):
     for shuffle, lengths in (False, [11, 10, 10]), (True, [11, 11, 11]):
         found = [numbers(Loader(snap, 10, shuffle=shuffle, rank=r, world_size=3)) for r in range(3)]
@@ -142,7 +146,7 @@ def test_every_dtype_comes_back(tmp_path, way):
     if way == "collate":
         (batch,) = DataLoader(snap, 4, collate_fn=collate)
     else:
-        (batch,) = Loader(snap, 4, num_workers=int(way == "workers"))
+        (batch,) = Loader(snap, 4, shuffle=False, num_workers=int(way == "workers"))
     for name, column in columns.items():
         assert (batch[name].dtype, bits(batch[name])) == (column.dtype, bits(column))
 
@@ -173,7 +177,7 @@ def test_what_cannot_be_stacked_comes_as_lists(tmp_path):
         assert batch["maybe"] == [None, torch.tensor(5)]
         assert batch["boxes"] == [[{"x": torch.tensor(1)}], []]
         assert_same(batch["day"], np.array([day, day]))
-    (padded,) = Loader(snap, 2, pad=0)
+    (padded,) = Loader(snap, 2, shuffle=False, pad=0)
     assert padded["pair"][1][1].tolist() == [[True, False], [True, True]]
 
 
@@ -222,7 +226,7 @@ def test_leaving_a_loop_ends_its_workers(snap):
 
 @pytest.mark.filterwarnings("ignore:'pin_memory' argument")
 def test_pinning_follows_the_machine(snap):
-    batch = next(iter(Loader(snap, 4, pin_memory=True)))
+    batch = next(iter(Loader(snap, 4, shuffle=False, pin_memory=True)))
     assert batch["n"].tolist() == [0, 1, 2, 3]
     assert batch["n"].is_pinned() == torch.cuda.is_available()
 
@@ -230,12 +234,13 @@ def test_pinning_follows_the_machine(snap):
 def test_loaders_are_written_as_their_records(snap, tmp_path):
     x, y = torch.arange(10.0).reshape(5, 2).bfloat16(), torch.arange(5)
     pairs = DataLoader(TensorDataset(x, y), 2)
-    (found,) = Loader(stored(tmp_path / "pairs", pairs, batched=True), 5)
+    (found,) = Loader(stored(tmp_path / "pairs", pairs, batched=True), 5, shuffle=False)
     assert all(map(torch.equal, found, (x, y)))
 
     records = [{"meta": (n, f"n{n}"), "text": "x"} for n in range(5)]
     assert list(stored(tmp_path / "nested", DataLoader(records, 2), batched=True)) == records
-    assert_same(stored(tmp_path / "ours", Loader(snap, 64), batched=True)[:], snap[:])
+    in_order = Loader(snap, 64, shuffle=False)
+    assert_same(stored(tmp_path / "ours", in_order, batched=True)[:], snap[:])
     with pytest.warns(UserWarning, match="each batch of this DataLoader is stored as one record"):
         assert snapshot.write(tmp_path / "warned", DataLoader(x, 2)) == 3
 

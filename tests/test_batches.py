@@ -91,6 +91,12 @@ def test_a_permutation_is_one(length):
     assert_same(np.sort(orders.Permutation(length, 0)[positions]), positions)
 
 
+def test_a_position_is_permuted_alike_alone_and_among_many():
+    permutation, positions = orders.Permutation(70_001, 0), np.arange(2000)
+    few_at_a_time = [permutation[few] for few in np.split(positions, 20)]
+    assert_same(permutation[positions], np.concatenate(few_at_a_time))
+
+
 def test_a_permutation_takes_no_memory():
     indices = orders.Permutation(10**15, 0)[np.arange(1000)]
     assert len(set(indices.tolist())) == 1000

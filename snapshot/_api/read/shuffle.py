@@ -3,8 +3,9 @@
 Training runs resume from these, so they must never change.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from snapshot._model.types.dtypes import Array
 from snapshot._views.randomness import MAX_SORTED_LENGTH, mix_bits, random_keys, sorted_at_random
 
 _ROUNDS = 6
+_Round = Callable[[Array], Array]
 
 BLOCK_BYTES = 256 << 10
 _MAX_BLOCK_RECORDS = 4096
@@ -31,24 +33,37 @@ class Permutation:
     def __init__(self, length: int, *labels: object) -> None:
         self._length = length
         self._half_bits = ((length - 1).bit_length() + 1) // 2
+        self._mask = (1 << self._half_bits) - 1
         self._keys = random_keys(_ROUNDS, length, *labels)
 
     def __getitem__(self, positions: Array) -> Array:
         if self._length <= MAX_SORTED_LENGTH:
             indices: Array = sorted_at_random(self._length, self._keys[0])[positions]
             return indices
-        values = self._scramble(positions.astype(np.uint64))
+        rounds = self._rounds(len(positions))
+        values = self._scramble(positions.astype(np.uint64), rounds)
         outside = np.flatnonzero(values >= self._length)
         while len(outside):
-            values[outside] = self._scramble(values[outside])
+            values[outside] = self._scramble(values[outside], rounds)
             outside = outside[values[outside] >= self._length]
         return values.astype(np.int64)
 
-    def _scramble(self, values: Array) -> Array:
-        mask = (1 << self._half_bits) - 1
-        left, right = values >> self._half_bits, values & mask
-        for key in self._keys:
-            left, right = right, left ^ mix_bits(right + key) & mask
+    def _rounds(self, num_positions: int) -> list[_Round]:
+        """With more positions than a half has values, looking up is quicker than hashing."""
+        rounds: list[_Round] = [partial(self._hash, key) for key in self._keys]
+        if num_positions <= self._mask:
+            return rounds
+        halves = np.arange(self._mask + 1, dtype=np.uint64)
+        return [hash_of(halves).__getitem__ for hash_of in rounds]
+
+    def _hash(self, key: np.uint64, halves: Array) -> Array:
+        hashes: Array = mix_bits(halves + key) & self._mask
+        return hashes
+
+    def _scramble(self, values: Array, rounds: list[_Round]) -> Array:
+        left, right = values >> self._half_bits, values & self._mask
+        for hash_of in rounds:
+            left, right = right, left ^ hash_of(right)
         scrambled: Array = left << self._half_bits | right
         return scrambled
 

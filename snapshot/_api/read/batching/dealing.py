@@ -24,6 +24,7 @@ class Deal:
         if options.drop_last or (self._is_even and left < num_rounds * options.world_size):
             num_rounds = left // self._round_size
         self._num_rounds = num_rounds
+        self._num_full = max(num_rounds - 2, 0)  # the last two rounds may be short
         self.stop = min(options.start + num_rounds * self._round_size, length)
 
     def __len__(self) -> int:
@@ -49,7 +50,11 @@ class Deal:
         return places[shared * rank // world_size : shared * (rank + 1) // world_size]
 
     def batches(self) -> Iterator[range]:
-        return map(self.places, range(len(self)))
+        """This rank's places in each round."""
+        first = self.places(0)
+        for shift in range(0, self._num_full * self._round_size, self._round_size):
+            yield range(first.start + shift, first.stop + shift, first.step)
+        yield from map(self.places, range(self._num_full, len(self)))
 
     def owns(self, places: Array) -> Array:
         """Which of the places are this rank's."""
@@ -60,12 +65,11 @@ class Deal:
         if options.shuffle == "stream":
             is_ours &= places % options.world_size == options.rank
             return is_ours
-        num_full = max(self._num_rounds - 2, 0)  # the last two rounds may be short
-        is_ours &= places < self.consumed(num_full)
+        is_ours &= places < self.consumed(self._num_full)
         is_ours &= (places - options.start) // options.batch_size % options.world_size == (
             options.rank
         )
-        for ours in map(self.places, range(num_full, self._num_rounds)):
+        for ours in map(self.places, range(self._num_full, self._num_rounds)):
             is_ours |= (places >= ours.start) & (places < ours.stop)
         return is_ours
 

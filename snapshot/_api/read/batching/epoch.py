@@ -24,8 +24,8 @@ from snapshot.errors import SnapshotError
 
 # Positions are permuted this many at a time, to spread numpy's cost per call.
 _PERMUTED_RECORDS = 1 << 14
-# Small batches are taken together for the same reason.
-_TAKEN_RECORDS, _TAKEN_BYTES = 1024, 2 << 20
+# Small batches are taken together for the same reason, as many as the CPU's cache holds.
+_TAKEN_RECORDS, _TAKEN_BYTES = 1024, 1 << 20
 _READ_AHEAD_BYTES = 32 << 20
 # Twice what a window of records of the mean size can take.
 _MAX_WINDOW_BYTES, _MAX_STREAM_WINDOW_BYTES = 32 << 20, 256 << 20

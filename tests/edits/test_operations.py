@@ -281,3 +281,12 @@ def test_a_new_field_is_compressed_unless_it_is_small(path, other_bytes, engine,
     (shard,) = path.glob("edit-*/*.shard")
     assert (shard.stat().st_size < length) == is_compressed
     assert_same(snapshot.open(path).select("flag")[:], flags({"other": other}))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "datetime64[s]"])
+def test_a_scan_drops_deleted_rows_from_large_batches(path, dtype):
+    values = np.arange(1 << 20).astype(dtype).reshape(-1, 16, 16)
+    snapshot.write(path, {"x": values}, compression="none")
+    with snapshot.edit(path) as edit:
+        edit.delete(slice(None, None, 100))
+    assert_same(snapshot.open(path)[:], {"x": np.delete(values, slice(None, None, 100), axis=0)})

@@ -155,6 +155,18 @@ def take(column: Column, indices: Array) -> Column:
     return column.take(indices, axis=0)
 
 
+def compress(column: Column, is_kept: Array) -> Column:
+    """A copy of the rows that a mask keeps. Quicker than `take` where those are most of a batch."""
+    if isinstance(column, Group):
+        return Group(tuple(compress(child, is_kept) for child in column.children))
+    indices = np.flatnonzero(is_kept)
+    if isinstance(column, Lists):
+        return take(column, indices)
+    shape = (len(indices), *column.shape[1:])
+    kept = allocate(math.prod(shape), column.dtype).reshape(shape)
+    return column.take(indices, axis=0, out=kept, mode="clip")  # "raise" would copy twice
+
+
 def _take_runs(lists: Runs, indices: Array, num_items: int) -> Array:
     """The items of those rows. Arrow copies each run whole, which numpy has no way to do."""
     import pyarrow as pa

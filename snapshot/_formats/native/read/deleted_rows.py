@@ -83,4 +83,4 @@ class RowMap:
             return piece
         is_live = np.ones(len(rows), bool)
         is_live[self.deleted[low:high] - rows.start] = False
-        return columns.take(piece, np.flatnonzero(is_live))
+        return columns.compress(piece, is_live)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import snapshot
+from snapshot._api.read import shuffle as orders
 from tests.support import assert_same
 
 
@@ -86,6 +87,14 @@ def test_buckets_leave_little_padding(tokens, options):
         # Two lanes for each rank make pairs of batches alike.
         widths = [mask.shape[1] for mask in masks]
         assert abs(np.corrcoef(widths[:-2], widths[2:])[0, 1]) < 0.2
+
+
+def test_large_batches_get_a_window_of_more_blocks(tokens, monkeypatch):
+    monkeypatch.setattr(orders, "_MAX_BLOCK_RECORDS", 16)
+    masks = [
+        b["tokens_mask"] for b in tokens.batches(32, pad=0, bucket_by="tokens", shuffle="block")
+    ]
+    assert sum(mask.sum() for mask in masks) > 0.9 * sum(mask.size for mask in masks)
 
 
 def test_the_bucketed_order_is_the_same_in_every_release(tmp_path):

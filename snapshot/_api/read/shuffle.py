@@ -17,7 +17,7 @@ _Round = Callable[[Array], Array]
 
 BLOCK_BYTES = 256 << 10
 _MAX_BLOCK_RECORDS = 4096
-_WINDOW_BLOCKS = 64
+_WINDOW_BLOCKS, _MAX_WINDOW_BLOCKS = 64, 256
 
 _STREAM_BLOCK_BYTES = 8 << 20
 _MAX_STREAM_BLOCK_RECORDS = 1 << 16
@@ -84,9 +84,14 @@ class Window:
 
 
 class BlockOrder:
-    """Blocks of consecutive records in random order, mixed within windows of several blocks."""
+    """Blocks of consecutive records in random order, mixed within windows of several blocks.
 
-    def __init__(self, length: int, record_bytes: int, seed: int, epoch: int) -> None:
+    Up to a limit, a window takes more blocks than usual if it needs them for `wanted_records`.
+    """
+
+    def __init__(
+        self, length: int, record_bytes: int, seed: int, epoch: int, wanted_records: int = 0
+    ) -> None:
         self._length = length
         self._labels = ("block", seed, epoch)
         # A power of two, so that two writes of the same records nearly always agree on it.
@@ -95,7 +100,9 @@ class BlockOrder:
         self._blocks = Permutation(self._num_full, *self._labels)
         # Moves the blocks' edges each epoch, and with them the short block, which comes last.
         self._shift = int(random_keys(1, "shift", *self._labels)[0]) % max(length, 1)
-        self.window_records = _WINDOW_BLOCKS * self._block
+        wanted_blocks = min(wanted_records // self._block, _MAX_WINDOW_BLOCKS)
+        self._window_blocks = max(wanted_blocks, _WINDOW_BLOCKS)
+        self.window_records = self._window_blocks * self._block
 
     def windows(self, start: int) -> Iterator[Window]:
         """From the one that holds position `start`."""
@@ -103,7 +110,7 @@ class BlockOrder:
         return map(self.window, range(start // size, -(-self._length // size)))
 
     def window(self, number: int) -> Window:
-        first, end = number * _WINDOW_BLOCKS, (number + 1) * _WINDOW_BLOCKS
+        first, end = number * self._window_blocks, (number + 1) * self._window_blocks
         blocks = sorted(self._blocks[np.arange(first, min(end, self._num_full))].tolist())
         if end > self._num_full:
             blocks.append(self._num_full)

@@ -28,7 +28,9 @@ _PERMUTED_RECORDS = 1 << 14
 _TAKEN_RECORDS, _TAKEN_BYTES = 1024, 1 << 20
 _READ_AHEAD_BYTES = 32 << 20
 # Twice what a window of records of the mean size can take.
-_MAX_WINDOW_BYTES, _MAX_STREAM_WINDOW_BYTES = 32 << 20, 256 << 20
+_MAX_WINDOW_BYTES = 32 << 20
+_MAX_POOL_WINDOW_BYTES = 128 << 20
+_MAX_STREAM_WINDOW_BYTES = 256 << 20
 # For the windows of all the lanes that one rank reads.
 _MAX_LANES_BYTES = 2 << 30
 _DEFAULT_PREFETCH = 256
@@ -166,10 +168,12 @@ class Epoch:
 
             return Windows(partial(self._pools, permuted), 0)
         if options.shuffle == "block":
-            blocks = BlockOrder(length, record_bytes, options.seed, options.epoch)
+            pool = 0 if options.bucket_by is None else POOL_BATCHES * options.bucket_records
+            blocks = BlockOrder(length, record_bytes, options.seed, options.epoch, pool)
+            max_bytes = _MAX_POOL_WINDOW_BYTES if pool else _MAX_WINDOW_BYTES
             # A window that is read ahead has one thread, and so only one request in flight.
             ahead = 1 if source.concurrent_reads > 1 else min(source.threads, 2)
-            return Windows(lambda _, start: blocks.windows(start), _MAX_WINDOW_BYTES, ahead)
+            return Windows(lambda _, start: blocks.windows(start), max_bytes, ahead)
         return Windows(partial(self._pools, _in_order), _MAX_STREAM_WINDOW_BYTES)
 
     def _pools(

@@ -19,6 +19,13 @@ from snapshot._model.types.dtypes import Array
 # Whole documents are fitted among neighbours that fill this many records.
 _WINDOW_RECORDS = 1 << 14
 _TRIED_PAIRS = 32
+# A fit that fills less of its records than this is tried a second way.
+_GOOD_FILL = 0.98
+# Short segments that are fitted apart are chosen to fill this much, as no fit is perfect.
+_AIMED_FILL = 0.995
+
+# Sizes that share a record, and the number of such records.
+_Pattern = tuple[list[int], int]
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,7 @@ def _fit(offsets: Array, length: int) -> tuple[Array, Array]:
     sizes = np.diff(places, append=offsets[-1])
     slot_sizes: list[int] = []
     slot_counts: list[int] = []
-    for pattern, repeats in _Stock(sizes).patterns(length):
+    for pattern, repeats in _best_patterns(sizes, length):
         slot_sizes += pattern * repeats
         slot_counts += [len(pattern)] * repeats
     records = np.empty_like(places)
@@ -104,6 +111,27 @@ def _fit(offsets: Array, length: int) -> tuple[Array, Array]:
     records[sizes.argsort(kind="stable")] = slots[np.argsort(slot_sizes, kind="stable")]
     leaders = np.unique(records, return_index=True)[1][records]
     return places[leaders.argsort(kind="stable")], np.unique(leaders, return_counts=True)[1]
+
+
+def _best_patterns(sizes: Array, length: int) -> list[_Pattern]:
+    """Where few segments fill a record, the long ones use up short ones that fit better together.
+
+    So the shortest, of which a record takes one more than of the rest, are also fitted apart.
+    """
+    together = list(_Stock(sizes).patterns(length))
+    if sizes.sum() >= _GOOD_FILL * length * _num_records(together):
+        return together
+    ascending = np.sort(sizes)
+    means = ascending.cumsum() / np.arange(1, len(sizes) + 1)
+    per_record = length // means[np.count_nonzero(sizes < length) - 1] + 1
+    num_short = np.count_nonzero(means * per_record <= _AIMED_FILL * length)
+    parts = np.split(ascending, [num_short])
+    apart = [pattern for part in parts for pattern in _Stock(part).patterns(length)]
+    return min(together, apart, key=_num_records)
+
+
+def _num_records(patterns: list[_Pattern]) -> int:
+    return sum(repeats for _, repeats in patterns)
 
 
 class _Stock:
@@ -114,8 +142,7 @@ class _Stock:
         self._sizes: list[int] = distinct.tolist()
         self._counts: dict[int, int] = dict(zip(self._sizes, counts.tolist(), strict=True))
 
-    def patterns(self, length: int) -> Iterator[tuple[list[int], int]]:
-        """Sizes that share a record, each time with the number of such records."""
+    def patterns(self, length: int) -> Iterator[_Pattern]:
         while self._sizes:
             pattern = [self._sizes[-1]]
             self._remove(pattern[0], 1)

@@ -80,6 +80,19 @@ def test_whole_documents_waste_little(tmp_path, high):
     assert len(view) < 1.01 * fewest
 
 
+def test_documents_of_a_quarter_to_a_half_come_near_the_best_fit():
+    sizes = 513 + np.arange(3000) * 211 % 512
+    plan = pack_plans.WholePlan(np.append(0, sizes.cumsum()), 2048)
+    # A record takes at most three, and at best the shortest make up such records.
+    ends = np.sort(sizes).cumsum()[2::3]
+    triples = np.count_nonzero(ends <= 2048 * np.arange(1, len(ends) + 1))
+    assert len(plan) < 1.02 * (triples + (len(sizes) - 3 * triples) / 2)
+    found = plan.segments(np.arange(len(plan)))
+    assert sorted(found.documents) == list(range(len(sizes)))
+    assert np.bincount(found.rows, found.sizes).max() <= 2048
+    assert xxhash.xxh64_hexdigest(found.documents.astype("<i8")) == "8d87048af35c5225"
+
+
 def test_the_plans_never_change(tmp_path):
     view = store(tmp_path, [3, 9, 2, 0, 4, 1, 5]).pack("tokens", 6, whole=True)
     assert segments_of(view) == [

@@ -27,6 +27,7 @@ def path(tmp_path_factory):
 def snap(path, monkeypatch):
     monkeypatch.setattr(orders, "_MAX_BLOCK_RECORDS", 10)
     monkeypatch.setattr(orders, "_WINDOW_BLOCKS", 8)
+    monkeypatch.setattr(orders, "_MAX_WINDOW_BLOCKS", 16)
     monkeypatch.setattr(orders, "_MAX_STREAM_BLOCK_RECORDS", 10)
     for module in bucketing, epoch:
         monkeypatch.setattr(module, "POOL_BATCHES", 8)
@@ -166,3 +167,20 @@ def test_a_state_belongs_to_its_revision(tmp_path):
     with pytest.raises(ValueError, match="another snapshot, revision or view"):
         snapshot.open(tmp_path).shuffle().batches(4).load_state_dict(state)
     assert snapshot.open(tmp_path, revision=1).shuffle().batches(4).state_dict() == state
+
+
+@pytest.mark.parametrize(
+    "change", [{"field": "b"}, {"whole": True}, {"separator": 0}, {"length": 99}], ids=str
+)
+def test_a_state_from_another_packing_of_as_many_records_is_refused(tmp_path, change):
+    def pack(field="a", length=100, **options):
+        return snapshot.open(tmp_path).pack(field, length, **options)
+
+    a, b = ([np.arange(n) for n in lengths] for lengths in ([60, 60, 40, 40], [40, 40, 60, 60]))
+    snapshot.write(tmp_path, {"a": a, "b": b})
+    ours, other = pack(), pack(**change)
+    state = ours.batches(1).state_dict()
+    pack().batches(1).load_state_dict(state)
+    assert len(other) == len(ours)
+    with pytest.raises(ValueError, match="other data"):
+        other.batches(1).load_state_dict(state)

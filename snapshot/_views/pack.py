@@ -44,14 +44,14 @@ class Packed(View):
         counts = Field("int32", (length,))
         super().__init__(source, Struct((self._name, *_ADDED_FIELDS), (items, counts, counts)))
         offsets = offsets_of(source.lengths(path) + (separator is not None))
-        self._plan = (WholePlan if whole else CutPlan)(offsets, length)
+        self.plan = (WholePlan if whole else CutPlan)(offsets, length)
         self._piece_records = max(_PIECE_ITEMS // length, 1)
         codes = tuple(dtype_codes(self.root))
         self.metadata = replace(source.metadata, graph_hash="", dtype=codes, num_elements=len(self))
         self.is_whole, self.growth = False, 1
 
     def __len__(self) -> int:
-        return len(self._plan)
+        return len(self.plan)
 
     def scan(
         self, start: int = 0, stop: int | None = None, selection: Selection = None
@@ -65,7 +65,7 @@ class Packed(View):
         return collect(self._pieces(indices, selection), len(indices))
 
     def lengths(self, path: Path) -> Array:
-        return np.full(len(self), self._plan.length, np.int64)
+        return np.full(len(self), self.plan.length, np.int64)
 
     def indices(self) -> Array:
         return np.arange(len(self))
@@ -86,7 +86,7 @@ class Packed(View):
         return read_ahead((partial(self._pack, share, selection) for share in shares), threads)
 
     def _pack(self, records: Array, selection: Selection) -> Column:
-        segments = self._plan.segments(records)
+        segments = self.plan.segments(records)
         rows, sizes = segments.rows, segments.sizes
         firsts, edges = rows.searchsorted(np.arange(len(records) + 1)), offsets_of(sizes)
         positions = np.arange(edges[-1], dtype=np.int32)
@@ -99,11 +99,11 @@ class Packed(View):
         }
         names = list(makers) if selection is None else [str(name) for name, _ in selection]
         filled = np.diff(edges[firsts])
-        return Group(tuple(_padded(makers[name](), filled, self._plan.length) for name in names))
+        return Group(tuple(_padded(makers[name](), filled, self.plan.length) for name in names))
 
     def _items(self, segments: Segments, edges: Array, positions: Array) -> Array:
         """The segments' items, end to end."""
-        offsets, documents = self._plan.offsets, segments.documents
+        offsets, documents = self.plan.offsets, segments.documents
         lengths = offsets[documents + 1] - offsets[documents] - (self._separator is not None)
         items, starts = self._read(segments, lengths)
         if not len(items):  # there are only separators
@@ -138,7 +138,7 @@ class Packed(View):
             column = self.source.read(first, last + 1, selection)
         else:
             column = self.source.take(documents, selection)
-        node, offsets = project(self.source.root, selection), self._plan.offsets
+        node, offsets = project(self.source.root, selection), self.plan.offsets
         lengths = map_field(lengths_of, node, column, self._path)
         planned = offsets[documents + 1] - offsets[documents] - (self._separator is not None)
         if len(changed := documents[lengths != planned]):

@@ -13,6 +13,8 @@ from snapshot._formats.source import Source
 from snapshot._model.types.dtypes import Array, as_bytes
 from snapshot._views.base import View
 from snapshot._views.concat import Concat
+from snapshot._views.pack import Packed
+from snapshot._views.pack_plans import WholePlan
 from snapshot._views.rows import Listed, Rows
 from snapshot._views.subset import Subset
 
@@ -28,9 +30,17 @@ def identity_of(source: Source) -> Any:
         return list(map(identity_of, source.parts))
     if isinstance(source, Subset):
         return {"rows": digest(_telling(source.rows)), "of": identity_of(source.source)}
+    if isinstance(source, Packed):
+        plan = source.plan
+        return {
+            "length": plan.length,
+            "whole": isinstance(plan, WholePlan),
+            # Each offset sums all the lengths before it, so a sample tells them apart.
+            "offsets": digest(plan.offsets[_spread(len(plan.offsets))]),
+            "of": identity_of(source.source),
+        }
     if isinstance(source, View):
-        inner = identity_of(source.source)
-        return inner if len(source) == len(source.source) else {"length": len(source), "of": inner}
+        return identity_of(source.source)
     # Every commit has a run of its own.
     return [source.metadata.run_id, source.metadata.creation_timestamp, len(source)]
 
@@ -49,5 +59,9 @@ def _telling(rows: Rows) -> Array:
     count = len(rows)
     if isinstance(rows, Listed) or count <= _SAMPLED_ROWS:
         return rows.between(0, count)
-    positions = np.array([n * (count - 1) // _SAMPLED_ROWS for n in range(_SAMPLED_ROWS + 1)])
-    return np.append(rows.at(positions), count)
+    return np.append(rows.at(_spread(count)), count)
+
+
+def _spread(count: int) -> Array:
+    """Evenly spaced positions, from the first to the last."""
+    return np.array([n * (count - 1) // _SAMPLED_ROWS for n in range(_SAMPLED_ROWS + 1)])

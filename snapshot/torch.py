@@ -29,7 +29,7 @@ class Loader:
     """One rank's batches of a snapshot or a view, as writable tensors. Each loop is an epoch.
 
     The batches have the structure and the order of `Snapshot.batches`, whatever `num_workers` is.
-    A loop that runs to its end leads on to the next epoch. One that is left early starts again.
+    A loop that gets its last batch leads on to the next epoch. One left earlier starts again.
 
     Args:
         snap: What `snapshot.open` returned, or any view.
@@ -117,7 +117,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next loop. In the epoch of a loaded state, its place is kept."""
-        if as_integer("epoch", epoch) != self.epoch or self._is_finished:
+        if as_integer("epoch", epoch) != self.epoch or self._is_used_up:
             self._begin(replace(self._options, epoch=epoch, start=0))
 
     def __len__(self) -> int:
@@ -130,7 +130,7 @@ class Loader:
                 "this Loader was made before torch.distributed was initialized, so every rank "
                 "would get every record; make it afterwards, or pass rank= and world_size="
             )
-        if self._is_finished:
+        if self._is_used_up:
             self.set_epoch(self.epoch + 1)
         self._begin(self._epoch.options)
         return self._run(self._epoch)
@@ -150,6 +150,12 @@ class Loader:
         Raises `ValueError` if it is from other data, or another `seed`, `shuffle` or `bucket_by`.
         """
         self._begin(resumed_options(self._dataset, self._options, state))
+
+    @property
+    def _is_used_up(self) -> bool:
+        """A loop that counts its steps gets the last batch, but never asks for one more."""
+        deal, count = self._epoch.deal, self._num_received
+        return self._is_finished or (count > 0 and deal.consumed(count) == deal.stop)
 
     def _begin(self, options: BatchOptions) -> None:
         self._epoch = Epoch(self._dataset, options)

@@ -30,6 +30,9 @@ class Workers:
                 if isinstance(batch, Failure):
                     raise batch.error
                 yield batch
+                if self._loader.persistent_workers and self._sampler.keys is not keys:
+                    # Going on would take that loop's batches from it.
+                    raise RuntimeError("a later loop has taken over the persistent workers")
         finally:
             keys.close()
         if errors:

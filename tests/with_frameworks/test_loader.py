@@ -119,6 +119,22 @@ def test_epochs(snap, options):
         Loader(snap, 50, shuffle=True, seed=1).load_state_dict(at_the_end)
 
 
+def test_a_loop_that_counts_its_steps_leads_on_to_the_next_epoch(snap):
+    loader = Loader(snap, 50)
+    for epoch in range(2):
+        expected = numbers(snap.batches(50, shuffle=True, epoch=epoch))
+        assert numbers(islice(loader, len(loader))) == expected
+
+
+def test_an_earlier_loop_takes_no_batch_from_persistent_workers(snap):
+    loader = Loader(snap, 50, num_workers=1, persistent_workers=True)
+    next(earlier := iter(loader))
+    first = next(later := iter(loader))
+    with pytest.raises(RuntimeError, match="a later loop"):
+        next(earlier)
+    assert numbers([first, *later]) == numbers(snap.batches(50, shuffle=True))
+
+
 def test_a_transforms_randomness_repeats_and_leaves_the_models_alone(snap):
     def make(num_workers):
         def draw(batch):

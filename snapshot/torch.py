@@ -153,9 +153,13 @@ class Loader:
 
     @property
     def _is_used_up(self) -> bool:
-        """A loop that counts its steps gets the last batch, but never asks for one more."""
-        deal, count = self._epoch.deal, self._num_received
-        return self._is_finished or (count > 0 and deal.consumed(count) == deal.stop)
+        """A loop that counts its steps gets the last batch, but never asks for one more.
+
+        That counts only if all ranks have as many batches, or they could part into two epochs.
+        """
+        options, deal = self._epoch.options, self._epoch.deal
+        are_alike = options.is_even or options.drop_last or options.world_size == 1
+        return self._is_finished or (are_alike and 0 < self._num_received == len(deal))
 
     def _begin(self, options: BatchOptions) -> None:
         self._epoch = Epoch(self._dataset, options)

@@ -126,6 +126,15 @@ def test_a_loop_that_counts_its_steps_leads_on_to_the_next_epoch(snap):
         assert numbers(islice(loader, len(loader))) == expected
 
 
+@pytest.mark.parametrize("steps", [10, 11])
+def test_uneven_ranks_that_count_their_steps_stay_in_one_epoch(snap, steps):
+    loaders = [Loader(snap, 10, rank=r, world_size=3, drop_last=False) for r in range(3)]
+    for loader in loaders:
+        list(islice(loader, min(steps, len(loader))))
+        iter(loader)
+    assert [loader.epoch for loader in loaders] == [0, 0, 0]
+
+
 def test_an_earlier_loop_takes_no_batch_from_persistent_workers(snap):
     loader = Loader(snap, 50, num_workers=1, persistent_workers=True)
     next(earlier := iter(loader))

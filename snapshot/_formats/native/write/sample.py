@@ -12,8 +12,8 @@ from snapshot._formats.native.write.recipe import Recipe
 from snapshot._model.types.dtypes import Array
 
 STRETCH_BYTES = 16 << 10
-# The sample is an eighth of the codes, and at most this many stretches for each 16 MiB.
-_MAX_STRETCHES = 8
+# The sample is an eighth of the codes, but at most this many stretches; more if they are huge.
+_MAX_STRETCHES, _MAX_STRETCHES_IF_HUGE, _HUGE_BYTES = 8, 32, 16 << 20
 # Each page is listed twice: in its batch's index, and in the shard's.
 _PAGE_OVERHEAD_BYTES = 2 * PAGE_TABLE.itemsize
 _NUM_DELTAS = 2048
@@ -93,8 +93,8 @@ class Sample:
         codes = self._encoded.codes
         num_pages = min(max(round(STRETCH_BYTES / page_bytes), 1), len(codes) // page_bytes)
         length, unit = num_pages * page_bytes, min(row_bytes, page_bytes)
-        most = min(_MAX_STRETCHES * (1 + (len(codes) >> 24)), len(codes) // length)
-        count = min(max(len(codes) // (8 * STRETCH_BYTES), 1), most)
+        most = _MAX_STRETCHES_IF_HUGE if len(codes) >= _HUGE_BYTES else _MAX_STRETCHES
+        count = min(max(len(codes) // (8 * STRETCH_BYTES), 1), most, len(codes) // length)
         places = (len(codes) * (2 * number + 1) // (2 * count + 2) for number in range(count))
         starts = (min(place, len(codes) - length) // unit * unit for place in places)
         return np.concatenate([codes[start : start + length] for start in starts])

@@ -83,7 +83,8 @@ def describe_class(name, node, internal):
     bare = [m for m in methods if is_property(m) and not ast.get_docstring(m)]
     names = [field.target.id for field in fields] + [method.name for method in bare]
     listed = re.findall(r"^- `(\w+)`", prose(node), re.M)
-    if shown := [f"`{name}`" for name in names if name not in {*internal, *listed}]:
+    hidden = {*internal, *listed}
+    if shown := [f"`{name}`" for name in names if name not in hidden and name[0] != "_"]:
         yield textwrap.fill(f"Attributes: {', '.join(shown)}.", 100)
     for method in [method for method in methods if method not in bare]:
         is_special = method.name.startswith("__") and ast.get_docstring(method)

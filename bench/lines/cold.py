@@ -25,6 +25,7 @@ from bench.timing import Contender, Rounds, clock, drain, race
 _FETCHES = 50
 _COLUMN = "score"
 _STORED = "the column's stored bytes"
+_BLOCKS = "the disk blocks that hold them"
 
 
 def scan(data: Data, rounds: Rounds) -> Measurement:
@@ -73,10 +74,15 @@ def column(data: Data, rounds: Rounds, *, format: Format) -> Measurement:
 
     tables.check_equal(read(), data.table.select([_COLUMN]), names.OURS)
     position = sorted(data.columns).index(_COLUMN)
-    stored = sum(len(batch.tensors[position].stored) for batch in Stored(path).batches)
+    tensors = [batch.tensors[position] for batch in Stored(path).batches]
+    stored = sum(len(tensor.stored) for tensor in tensors)
+    # The disk is read in whole blocks, so each batch's share of the column is rounded outwards.
+    spans = (tensor.pages.offset % mmap.PAGESIZE + len(tensor.stored) for tensor in tensors)
+    blocks = sum(-(-span // mmap.PAGESIZE) for span in spans)
     contenders: dict[str, Contender] = {
         names.OURS: counting(read, path),
         _STORED: lambda _: {"read": stored},
+        _BLOCKS: lambda _: {"read": blocks * mmap.PAGESIZE},
     }
     return race(contenders, rounds)
 

@@ -31,7 +31,7 @@ def edit(
     """Change a snapshot. Leaving the `with` block makes one commit; an exception makes none.
 
     Only what changes is written, and the revisions before stay readable. Until the block ends,
-    another writer gets a `LockedError`.
+    another writer gets a `LockedError`. On S3, whichever commits second gets a `ConflictError`.
 
     Args:
         path: The snapshot's folder.

@@ -92,11 +92,12 @@ check-proto: .venvs/protoc/ready
 	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/floors.txt --editable '.[dev]'
 	touch $@
 
-# The newest Python that conda-forge has, and the newest of each dependency.
+# The newest Python that conda-forge has, and the newest of each dependency. Until h5py has a
+# wheel for that Python, it is built against conda-forge's HDF5.
 .venvs/newest/ready: pyproject.toml Makefile
 	rm -rf $(@D)
-	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge python pip
-	$(@D)/bin/python -m pip install --quiet --editable '.[dev]'
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge python pip hdf5
+	HDF5_DIR=$(CURDIR)/$(@D) $(@D)/bin/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
 # Two peers of the loader, whose requirements clash with ours and each other's. Both would also

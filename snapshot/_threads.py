@@ -1,11 +1,12 @@
-"""One thread pool for the whole process, so that opening snapshots never piles up threads."""
+"""Thread pools for the whole process, so that opening snapshots never piles up threads."""
 
+import operator
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from numbers import Integral
 from typing import Generic, SupportsInt, TypeVar
@@ -15,6 +16,8 @@ R = TypeVar("R")
 
 _MAX_DEFAULT_THREADS = 8
 _MAX_POOL_THREADS = 64
+# So many calls wait beyond one for each thread, so that none runs dry while the caller is busy.
+_SPARE_CALLS = 4
 
 _this_thread = threading.local()
 
@@ -74,6 +77,11 @@ def _fulfil(future: Future[R], call: Callable[[], R]) -> None:
 _pool = Pool(_MAX_POOL_THREADS, "snapshot")
 
 
+@cache
+def _helpers(count: int) -> Pool:
+    return Pool(count, "snapshot-helper")
+
+
 def count_cores() -> int:
     """The cores that this process may run on."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -92,13 +100,28 @@ def resolve_threads(threads: SupportsInt | None) -> int:
 class Task(Generic[R]):
     """A call that runs in the pool if there are threads to spare, and otherwise in `result`."""
 
-    def __init__(self, call: Callable[[], R], threads: int) -> None:
+    def __init__(self, call: Callable[[], R], threads: int, pool: Pool = _pool) -> None:
         self._call = call
         self._pid = os.getpid()
         self._future: Future[R] | None = None
         # A worker that waited for other workers could deadlock the pool.
         if threads > 1 and not getattr(_this_thread, "is_worker", False):
-            self._future = _pool.submit(call)
+            self._future = pool.submit(call)
+
+    @property
+    def is_underway(self) -> bool:
+        """Whether `result` would have to wait for the pool."""
+        return self._future is not None and self._pid == os.getpid() and not self._future.done()
+
+    def take_over(self) -> None:
+        """Make the call on this thread, unless it has started."""
+        if self._future is not None and self._future.cancel():
+            self._future = Future()
+            try:
+                self._future.set_result(self._call())
+            except Exception as error:
+                self._future.set_exception(error)
+                del self  # or the error's traceback would close a cycle
 
     def result(self) -> R:
         # After a fork, the thread that was to run the call is gone.
@@ -123,15 +146,44 @@ def read_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, N
         yield running.popleft().result()
 
 
+def compute_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, None, None]:
+    """`read_ahead` for calls that keep a core busy. The caller makes some instead of waiting.
+
+    With no more threads than cores, none is put aside while the others wait for it to free the GIL.
+    """
+    queued: deque[Task[R]] = deque()
+
+    def next_result() -> R:
+        for position in range(len(queued)):
+            if queued[0].is_underway:
+                queued[position].take_over()
+        return queued.popleft().result()
+
+    for call in calls:
+        queued.append(Task(call, threads, _helpers(threads - 1)))
+        if len(queued) > threads + _SPARE_CALLS:
+            yield next_result()
+    while queued:
+        yield next_result()
+
+
 def map_ahead(
-    function: Callable[[T], R], items: Iterable[T], threads: int, stays: Callable[[T], bool]
+    function: Callable[[T], R],
+    items: Iterable[T],
+    stays: Callable[[T], bool],
+    *,
+    threads: int,
+    concurrent_reads: int,
 ) -> Iterator[R]:
     """A lazy `map` that works ahead, except on items that `stays` keeps on the caller's thread."""
     for is_kept, run in groupby(items, stays):
-        if is_kept:
-            yield from map(function, run)
+        calls = (partial(function, item) for item in run)
+        if is_kept or threads == concurrent_reads == 1:
+            yield from map(operator.call, calls)
+        elif concurrent_reads > 1:
+            yield from read_ahead(calls, max(threads, concurrent_reads))
         else:
-            yield from read_ahead((partial(function, item) for item in run), threads)
+            yield from compute_ahead(calls, threads)
 
 
 def map_threaded(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:

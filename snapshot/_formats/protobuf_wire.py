@@ -3,10 +3,13 @@
 The protobuf runtime would copy those bytes, and it has no public call for a varint.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 MAX_MESSAGE_BYTES = (1 << 31) - 1
+# Wire types. Those of no bytes start and end a group.
+_SIZED, _FIXED_BYTES = 2, {1: 8, 3: 0, 4: 0, 5: 4}
 
 
 def varint(number: int) -> bytes:
@@ -28,6 +31,21 @@ def read_varint(data: Any, at: int) -> tuple[int, int]:
     raise ValueError("a number does not end")
 
 
+def field_spans(message: Any, field_number: int) -> Iterator[tuple[int, int]]:
+    """Where each content of a repeated field starts and stops, in a message that has parsed."""
+    at = 0
+    while at < len(message):
+        tag, at = read_varint(message, at)
+        if (wire_type := tag & 7) in _FIXED_BYTES:
+            at += _FIXED_BYTES[wire_type]
+            continue
+        number, at = read_varint(message, at)
+        if wire_type == _SIZED:
+            if tag >> 3 == field_number:
+                yield at, at + number
+            at += number
+
+
 def number_field(field_number: int, number: int) -> bytes:
     return varint(field_number << 3) + varint(number)
 
@@ -35,7 +53,7 @@ def number_field(field_number: int, number: int) -> bytes:
 @lru_cache(maxsize=4096)
 def prefix(field_number: int, size: int) -> bytes:
     """What precedes the content of a bytes or message field."""
-    return varint(field_number << 3 | 2) + varint(size)
+    return varint(field_number << 3 | _SIZED) + varint(size)
 
 
 def sized_field(field_number: int, content: bytes) -> bytes:

@@ -21,8 +21,8 @@ if sys.platform != "win32":
 
     _madvise = ctypes.CDLL(None).madvise
     _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-    _mincore = ctypes.CDLL(None).mincore
-    _mincore.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p)
+    _mincore = ctypes.PyDLL(None).mincore  # too quick to be worth giving up the GIL for
+    _mincore.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.POINTER(ctypes.c_ubyte))
 
 Mapping: TypeAlias = npt.NDArray[np.uint8]
 
@@ -131,9 +131,9 @@ class MappedFile(File):
     def is_in_memory(self, offset: int, size: int) -> bool:
         if sys.platform == "win32":
             return True
-        found = ctypes.create_string_buffer(1)
+        found = ctypes.c_ubyte()
         for address in self.address + offset, self.address + offset + size - 1:
-            if _mincore(address - address % mmap.PAGESIZE, 1, found) or not found.raw[0] & 1:
+            if _mincore(address - address % mmap.PAGESIZE, 1, found) or not found.value & 1:
                 return False
         return True
 

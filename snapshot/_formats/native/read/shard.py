@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_right
 from copy import copy
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from snapshot._formats.native.read.batch import StoredBatch
 from snapshot._formats.native.read.batch_type import BatchType
@@ -11,9 +11,10 @@ from snapshot._formats.native.read.table import Place
 from snapshot._formats.native.spec import frames, zstd
 from snapshot._formats.native.spec.entries import FieldMap, ShardEntry, top_names
 from snapshot._formats.native.spec.features import check_features
-from snapshot._formats.native.spec.frames import Frame, checksum, parse, read_frame, scan_frames
+from snapshot._formats.native.spec.frames import Frame, parse, read_frame, scan_frames
 from snapshot._formats.native.spec.outline import read_extent, read_outline
 from snapshot._formats.native.spec.schemas import decode_schema
+from snapshot._formats.protobuf_wire import field_spans
 from snapshot._model.columns.selection import project, select
 from snapshot._model.types import Node, Struct
 from snapshot._model.types.field_attrs import without_attrs
@@ -24,6 +25,7 @@ from snapshot._storage import Bytes, File, Folder
 from snapshot.errors import CorruptError, NotFoundError, SnapshotError
 
 _MAX_CACHED_TYPES = 32
+_BATCHES_FIELD = native_pb2.ShardIndex.BATCHES_FIELD_NUMBER
 # Starts the name of a field that was dropped or replaced. No real name can hold a lone surrogate.
 _UNUSED = "\ud800"
 # Estimates of the memory that an open shard, and each of its batches, takes.
@@ -204,11 +206,11 @@ class Shard:
 
     __slots__ = (
         "_dictionaries",
-        "_extents",
         "_fields",
         "_file",
         "_index",
         "_named",
+        "_spans",
         "_types",
         "starts",
     )
@@ -230,7 +232,14 @@ class Shard:
         self._dictionaries = Dictionaries(file, index)
         # Each batch's first record, and then the end of the last.
         self.starts = list(accumulate((b.num_records for b in index.batches), initial=first_record))
-        self._index, self._extents = _locate_batches(file, entry, index)
+        # An index is large, so one that is in a map stays there instead of on the heap.
+        is_in_map = file.mapping is not None and outline is None
+        self._index: Bytes = (
+            frames.payload_of(file.view[entry.index_offset :])
+            if is_in_map
+            else index.SerializeToString()
+        )
+        self._spans = array("Q", chain.from_iterable(field_spans(self._index, _BATCHES_FIELD)))
 
     @property
     def size_bytes(self) -> int:
@@ -247,29 +256,9 @@ class Shard:
         return bisect_right(self.starts, record) - 1
 
     def load(self, number: int) -> StoredBatch:
-        frame_offset, start, stop = self._extents[3 * number : 3 * number + 3]
+        start, stop = self._spans[2 * number : 2 * number + 2]
+        batch = parse(native_pb2.ShardIndex.Batch, self._index[start:stop], self._file.path)
         place = Place(self._file, range(*self.starts[number : number + 2]), self._dictionaries.find)
         return load_batch(
-            self._index[start:stop], frame_offset, self._named, self._types, place, self._fields
+            batch.tensor_metadata, batch.frame_offset, self._named, self._types, place, self._fields
         )
-
-
-def _locate_batches(
-    file: File, entry: ShardEntry, index: native_pb2.ShardIndex
-) -> tuple[Bytes, "array[int]"]:
-    """Bytes that hold each batch's own index and, for each, its frame's offset and its span there.
-
-    A shard's index is large, so one that is in a map stays there instead of on the heap.
-    """
-    data: Bytes = index.SerializeToString()
-    assert isinstance(data, bytes)
-    extents, stop = array("Q"), 0
-    for batch in index.batches:
-        payload = batch.tensor_metadata
-        start = data.index(payload, stop)
-        stop = start + len(payload)
-        extents.extend([batch.frame_offset, start, stop])
-    if file.mapping is not None:
-        in_map = file.view[entry.index_offset + frames.PAYLOAD_OFFSET :][: len(data)]
-        data = in_map if checksum(in_map) == checksum(data) else data
-    return data, extents

@@ -107,12 +107,14 @@ class NativeSource(Source, StoredSnapshot):
             held = batch.table.places[batch.first].records[batch.rows.start : batch.rows.stop]
             return finish(_read_scanned(fields.node, batch), held)
 
-        def stays_on_this_thread(batch: ScannedBatch) -> bool:
+        def stays(batch: ScannedBatch) -> bool:
             is_quick = self.concurrent_reads == 1 and batch.raw_bytes < SMALL_BATCH_BYTES
             return is_quick or batch.raw_bytes > LARGE_BATCH_BYTES
 
-        ahead = max(self.threads, self.concurrent_reads)
-        return map(self._handed_out, map_ahead(read, batches, ahead, stays_on_this_thread))
+        pieces = map_ahead(
+            read, batches, stays, threads=self.threads, concurrent_reads=self.concurrent_reads
+        )
+        return map(self._handed_out, pieces)
 
     def _handed_out(self, piece: Column) -> Column:
         report_read(self._folder, self._manifest)  # a writer may have started since the scan did

@@ -87,8 +87,8 @@ class Walk:
         def is_large(step: _Found | SnapshotError) -> bool:
             return isinstance(step, _Found) and step.batch.is_large
 
-        ahead = max(self._threads, self._file.concurrent_reads)
-        return map_ahead(_audit, self._steps(), ahead, is_large)
+        steps, reads = self._steps(), self._file.concurrent_reads
+        return map_ahead(_audit, steps, is_large, threads=self._threads, concurrent_reads=reads)
 
     def _steps(self) -> Iterator[_Found | SnapshotError]:
         entry = self._entry

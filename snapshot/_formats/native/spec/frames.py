@@ -56,6 +56,10 @@ def frame_size(payload: bytes) -> int:
     return _OVERHEAD_BYTES + len(payload)
 
 
+def payload_of(frame: memoryview) -> memoryview:
+    return frame[_PREFIX.size : -_CHECKSUM.size]
+
+
 def read_frame(file: File, offset: int, size: int | None = None) -> Frame:
     """The frame at `offset`. Knowing its size saves a read."""
     if size is None:
@@ -66,7 +70,7 @@ def read_frame(file: File, offset: int, size: int | None = None) -> Frame:
         body, (expected,) = data[: -_CHECKSUM.size], _CHECKSUM.unpack(data[-_CHECKSUM.size :])
         in_place = (magic, own_offset, payload_size) == (MAGIC, offset, size - _OVERHEAD_BYTES)
         if in_place and checksum(body) == expected:
-            return Frame(kind, marker, offset, first_record, bytes(body[_PREFIX.size :]), expected)
+            return Frame(kind, marker, offset, first_record, bytes(payload_of(data)), expected)
     raise CorruptError("the shard's header or index is damaged", file=file.path, offset=offset)
 
 

@@ -136,12 +136,12 @@ def unfilter(page, pages, count, width, dictionaries):
     dictionary = None
     if pages.HasField("zstd_dictionary"):
         dictionary = zstandard.ZstdCompressionDict(dictionaries[pages.zstd_dictionary])
-    frame_start = (width - pages.compressed_planes) * count if pages.compressed_planes else 0
+    low = width - pages.compressed_planes if pages.compressed_planes else 0
     decompress = zstandard.ZstdDecompressor(dictionary).decompress
-    codes = page[:frame_start] + decompress(page[frame_start:], allow_extra_data=False)
-    assert len(codes) == count * width
+    codes = decompress(page[low * count :], allow_extra_data=False)
+    assert len(codes) == count * (width - low)
     if pages.compressed_planes:
-        codes = b"".join(codes[i::count] for i in range(count))
+        codes = b"".join(page[low * i : low * (i + 1)] + codes[i::count] for i in range(count))
     if stride := pages.delta_stride:
         assert count % stride == 0
         numbers = split(codes, count, width)

@@ -16,6 +16,7 @@ Pieces = Sequence[tuple[Page, int, int]]
 # From here on, one call for each row of deltas has enough to do.
 _MANY_PAGES = 16
 _LONG_STRIDE = 32
+_SPARE = bytes(8)
 
 
 def read_items(recorder: Recorder, spans: Sequence[Span]) -> Any:
@@ -64,7 +65,7 @@ def _expand(recorder: Recorder, scheme: Scheme, pages: Sequence[Page]) -> Any:
     decompressor = recorder.decompressor(scheme.zstd_dictionary)
     if len(pages) == 1 and not scheme.delta_stride:  # deltas are summed in place
         return np.frombuffer(recorder.do(decompressor.decompress, pages[0].frame), np.uint8)
-    size = sum(page.num_items for page in pages) * (scheme.code_size - scheme.raw_planes)
+    size = sum(page.num_items for page in pages) * (scheme.code_size - scheme.low_bytes)
     expanded = recorder.array(size, np.uint8)
     recorder.do(_decompress, decompressor, b"".join(page.frame for page in pages), expanded)
     return expanded
@@ -87,38 +88,43 @@ def _merge_pages(recorder: Recorder, scheme: Scheme, pages: Sequence[Page], expa
     codes = recorder.array(sum(page.num_items for page in pages), f"u{scheme.code_size}")
     compressed = by_length(pages, expanded, scheme.compressed_planes)
     for (run, rows), (_, high) in zip(by_length(pages, codes), compressed, strict=True):
-        raw = b"".join(page.stored[: page.num_items * scheme.raw_planes] for page in run)
-        low = np.frombuffer(raw, np.uint8).reshape(len(run), scheme.raw_planes, rows.shape[1])
-        high = high.reshape(len(run), -1, rows.shape[1])
-        _interleave(recorder, [*low.swapaxes(0, 1), *high.swapaxes(0, 1)], rows)
+        low = [page.stored[: page.num_items * scheme.low_bytes] for page in run]
+        _widen(recorder, scheme, b"".join([*low, _SPARE]), rows.reshape(-1))
+        _merge(recorder, scheme, high.reshape(len(run), -1, rows.shape[1]).swapaxes(0, 1), rows)
     return codes
 
 
 def _merge_pieces(
     recorder: Recorder, scheme: Scheme, pages: Sequence[Page], pieces: Pieces, expanded: Any
 ) -> Any:
-    starts = _starts(pages)
+    starts, size = _starts(pages), scheme.low_bytes
 
     def plane_of(page: Page, plane: int) -> Any:
-        if plane < scheme.raw_planes:
-            return page.stored[plane * page.num_items :]
-        start = starts[page] * scheme.compressed_planes
-        return expanded.data[start + (plane - scheme.raw_planes) * page.num_items :]
+        return expanded.data[starts[page] * scheme.compressed_planes + plane * page.num_items :]
 
     planes = [
         _join(recorder, [plane_of(page, plane)[start:stop] for page, start, stop in pieces], 1)
-        for plane in range(scheme.code_size)
+        for plane in range(scheme.compressed_planes)
     ]
     codes = recorder.array(len(planes[0]), f"u{scheme.code_size}")
-    _interleave(recorder, planes, codes)
+    low = [page.stored[start * size : stop * size] for page, start, stop in pieces]
+    _widen(recorder, scheme, recorder.do(b"".join, [*low, _SPARE]), codes)
+    _merge(recorder, scheme, planes, codes)
     return codes
 
 
-def _interleave(recorder: Recorder, planes: Sequence[Any], codes: Any) -> None:
-    recorder.do(codes.__setitem__, ..., planes[0])  # widening beats a strided copy
+def _widen(recorder: Recorder, scheme: Scheme, low: bytes, codes: Any) -> None:
+    """Give the codes their low bytes, reading past each where no integer has that size."""
+    if size := scheme.low_bytes:
+        dtype = f"u{size}" if size in (1, 2, 4) else codes.dtype
+        recorder.do(codes.__setitem__, ..., np.ndarray(len(codes), dtype, low, 0, (size,)))
+
+
+def _merge(recorder: Recorder, scheme: Scheme, planes: Sequence[Any], codes: Any) -> None:
     bytes_of_codes = codes.view(np.uint8).reshape(*codes.shape, -1)
-    for number, plane in enumerate(planes[1:], 1):
-        recorder.do(bytes_of_codes[..., number].__setitem__, ..., plane)
+    for at, plane in enumerate(planes, scheme.low_bytes):
+        # Widening beats a strided copy.
+        recorder.do((bytes_of_codes[..., at] if at else codes).__setitem__, ..., plane)
 
 
 def _sum_rows(recorder: Recorder, pages: Any) -> None:

@@ -30,7 +30,7 @@ class Scheme:
     zstd_dictionary: bytes
 
     @property
-    def raw_planes(self) -> int:
+    def low_bytes(self) -> int:
         return self.code_size - self.compressed_planes if self.compressed_planes else 0
 
 
@@ -84,7 +84,7 @@ class Page:
 
     @property
     def frame(self) -> memoryview:
-        return self.stored[self.num_items * self.tensor.scheme.raw_planes :]
+        return self.stored[self.num_items * self.tensor.scheme.low_bytes :]
 
 
 @dataclass(frozen=True)

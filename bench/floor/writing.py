@@ -81,14 +81,23 @@ def _filter(recorder: Recorder, scheme: Scheme, pages: Any) -> Any:
         pages = deltas
     if not scheme.compressed_planes:
         return pages.view(np.uint8)
-    shifted, parts = recorder.array(pages.size, pages.dtype).reshape(pages.shape), []
-    for planes in range(scheme.raw_planes), range(scheme.raw_planes, scheme.code_size):
-        split = recorder.array(pages.size * len(planes), np.uint8)
-        parts.append(split := split.reshape(len(pages), len(planes), pages.shape[1]))
-        for position, plane in enumerate(planes):
-            source = recorder.do(np.right_shift, pages, 8 * plane, shifted) if plane else pages
-            recorder.do(np.copyto, split[:, position], source, "unsafe")
-    return parts[-1].reshape(len(pages), -1)
+    _copy_low(recorder, np.ascontiguousarray(pages).reshape(-1), scheme.low_bytes)
+    shifted = recorder.array(pages.size, pages.dtype).reshape(pages.shape)
+    planes = recorder.array(pages.size * scheme.compressed_planes, np.uint8)
+    planes = planes.reshape(len(pages), -1, pages.shape[1])
+    for plane, at in enumerate(range(scheme.low_bytes, scheme.code_size)):
+        source = recorder.do(np.right_shift, pages, 8 * at, shifted) if at else pages
+        recorder.do(np.copyto, planes[:, plane], source, "unsafe")
+    return planes.reshape(len(pages), -1)
+
+
+def _copy_low(recorder: Recorder, codes: Any, low_bytes: int) -> None:
+    low, done = recorder.array(len(codes) * low_bytes, np.uint8), 0
+    for size in (size for size in (4, 2, 1) if low_bytes & size):
+        target = np.ndarray(len(codes), f"u{size}", low, done, (low_bytes,))
+        source = np.ndarray(len(codes), f"u{size}", codes, done, codes.strides)
+        recorder.do(np.copyto, target, codes if size == low_bytes else source, "unsafe")
+        done += size
 
 
 def _compress(recorder: Recorder, pages: Sequence[Page], rows: Any) -> None:

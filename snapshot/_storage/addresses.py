@@ -1,8 +1,10 @@
 """Reading many mapped files at once, by the addresses of their bytes in memory."""
 
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -16,12 +18,22 @@ def copy_from_addresses(addresses: npt.NDArray[np.int64], size: int) -> npt.NDAr
 
     Nothing is checked. The caller makes sure that they lie within arrays that it keeps alive.
     """
-    return np.asarray(_memory(size))[addresses - 1].view(np.uint8)
+    offsets = addresses - 1
+    # This loop is tight enough for the processor to wait for many cache misses at once.
+    _memory(1).take(offsets)
+    return _memory(size).pick(offsets).view(np.uint8)
+
+
+class _Reads(NamedTuple):
+    """Methods of an array, without the array, since printing that would crash the process."""
+
+    pick: Callable[[Any], npt.NDArray[Any]]
+    take: Callable[[Any], npt.NDArray[Any]]
 
 
 @lru_cache(maxsize=256)
-def _memory(size: int) -> SimpleNamespace:
-    """All memory from address 1, as items that overlap. It is no array, so nothing can print it."""
+def _memory(size: int) -> _Reads:
+    """All memory from address 1, as items that overlap."""
     interface = {
         "version": 3,
         "data": (1, True),
@@ -29,4 +41,5 @@ def _memory(size: int) -> SimpleNamespace:
         "strides": (1,),
         "typestr": f"|V{size}",
     }
-    return SimpleNamespace(__array_interface__=interface)
+    items = np.asarray(SimpleNamespace(__array_interface__=interface))
+    return _Reads(items.__getitem__, items.take)

@@ -36,7 +36,7 @@ from snapshot._threads import map_threaded
 Counts: TypeAlias = int | Array
 
 # Handing less than this to another thread costs more than it saves.
-_MIN_TASK_BYTES = 256 << 10
+_MIN_TASK_BYTES = 128 << 10
 # What a task decodes should stay in the cache while its filters are undone.
 _MAX_TASK_BYTES = 1 << 20
 

@@ -1,8 +1,8 @@
 """From a tensor's codes to its stored pages, and back. Every page decodes on its own.
 
 Before zstd, a page may go through two filters. Deltas replace each code with its difference from
-the one `delta_stride` before it. Planes put all the codes' first bytes together, then all their
-second bytes, and so on; the low planes are often noise, and are then left uncompressed.
+the one `delta_stride` before it. Planes put all the codes' highest bytes together, and likewise
+the bytes below those. The low bytes are often noise, and are then left together and uncompressed.
 """
 
 import math
@@ -27,8 +27,6 @@ PAGE_TABLE = np.dtype([("size", "<u4"), ("checksum", "<u8")])
 MAX_PAGE_BYTES = 1 << 20
 MIN_ZSTD_FRAME_BYTES = 9
 _MAX_EMPTY_ROWS = 1 << 24
-# Up to here, a bytearray's slices merge planes faster than numpy's do.
-_FEW_CODES = 1024
 # From here on, adding whole rows is faster than numpy's running sum.
 LONG_STRIDE = 32
 
@@ -55,7 +53,8 @@ class PageCodec:
         return bool(self.delta_stride or self.compressed_planes)
 
     @property
-    def raw_planes(self) -> int:
+    def low_bytes(self) -> int:
+        """Those of each code that are in no plane, and so not compressed."""
         return self.code_size - self.compressed_planes if self.compressed_planes else 0
 
     @property
@@ -85,7 +84,7 @@ class PageCodec:
             return b"".join([data, last]), np.append(sizes, size)
         page_codes = min(page_codes, len(codes) // self.code_size)
         raw, rest = self.filter(codes, page_codes)
-        frame_bytes = page_codes * (self.code_size - self.raw_planes)
+        frame_bytes = page_codes * (self.code_size - self.low_bytes)
         frames = zstd.compress_pages(rest.data, frame_bytes, self.dictionary, effort)
         sizes = np.fromiter(map(len, frames), np.int64, len(frames))
         if raw is None:
@@ -93,7 +92,7 @@ class PageCodec:
         return _interleave(raw, frames, sizes).data, sizes + raw.shape[1]
 
     def filter(self, codes: Array, page_codes: int) -> tuple[Array | None, Array]:
-        """For pages of one length: a row of raw planes for each, and the bytes to compress."""
+        """For pages of one length: a row of low bytes for each, and the bytes to compress."""
         if not self.is_filtered:
             return None, codes
         pages = codes.view(UNSIGNED[self.code_size]).reshape(-1, page_codes)
@@ -104,8 +103,8 @@ class PageCodec:
             pages = deltas
         if not self.compressed_planes:
             return None, pages.reshape(-1).view(np.uint8)
-        raw = _split_planes(pages, range(self.raw_planes)) if self.raw_planes else None
-        return raw, _split_planes(pages, range(self.raw_planes, self.code_size)).reshape(-1)
+        raw = _split_low(pages, self.low_bytes) if self.low_bytes else None
+        return raw, _split_planes(pages, range(self.low_bytes, self.code_size))
 
     def decode(self, pages: Sequence[Bytes], output: Array) -> None:
         """Fill the bytes of `output` with the pages' codes. Filtered pages have one length."""
@@ -122,60 +121,67 @@ class PageCodec:
             return
         pages = output.view(UNSIGNED[self.code_size]).reshape(len(starts), -1)
         if self.compressed_planes:
-            _merge_planes(self._read_planes(data, starts, pages.shape[1]), pages)
+            self._decode_planes(data, starts, pages)
         else:
             zstd.decompress_into(data, output.data, self.dictionary)
         if self.delta_stride:
             _sum_rows(pages.reshape(len(starts), -1, self.delta_stride))
 
-    def _read_planes(self, data: Bytes, starts: Array, page_codes: int) -> list[Array]:
-        """Each plane, from the lowest, with a row for each page."""
-        planes: list[Array] = []
-        if raw_bytes := self.raw_planes * page_codes:
-            if starts[-1] + raw_bytes > len(data):
+    def _decode_planes(self, data: Bytes, starts: Array, pages: Array) -> None:
+        count, page_codes = pages.shape
+        if raw_bytes := self.low_bytes * page_codes:
+            if starts[-1] + raw_bytes + MIN_ZSTD_FRAME_BYTES > len(data):
                 raise ValueError("a page has the wrong size")
-            raw = stretches(np.frombuffer(data, np.uint8), raw_bytes)[starts].view(np.uint8)
-            planes += list(raw.reshape(len(starts), -1, page_codes).swapaxes(0, 1))
+            raw = stretches(np.frombuffer(data, np.uint8), raw_bytes + self.code_size)[starts]
+            _widen_low(raw, self.low_bytes, pages)
             view, ends = memoryview(data), [*starts[1:].tolist(), len(data)]
             spans = zip((starts + raw_bytes).tolist(), ends, strict=True)
             data = b"".join([view[start:stop] for start, stop in spans])
-        high = allocate(len(starts) * page_codes * self.compressed_planes)
-        zstd.decompress_into(data, high.data, self.dictionary)
-        return planes + list(high.reshape(len(starts), -1, page_codes).swapaxes(0, 1))
+        planes = allocate(pages.size * self.compressed_planes)
+        zstd.decompress_into(data, planes.data, self.dictionary)
+        _merge_planes(planes.reshape(count, -1, page_codes).swapaxes(0, 1), self.low_bytes, pages)
 
     def decode_part(self, page: Bytes, num_codes: int, start: int, stop: int) -> Bytes:
         """Some codes of one page, without the work that only the others need."""
-        size = self.code_size
+        size, num_planes = self.code_size, self.compressed_planes
         if not self.is_compressed:
             return page[start * size : stop * size]
-        if not (self.delta_stride or self.compressed_planes):
-            return zstd.decompress(page, num_codes * size, self.dictionary)[
-                start * size : stop * size
-            ]
-        if self.delta_stride or stop - start > _FEW_CODES:
-            output = np.empty(num_codes * size, np.uint8)
-            self.decode([page], output)
-            return output.data[start * size : stop * size].toreadonly()
-        planes, raw_bytes = page, (size - self.compressed_planes) * num_codes
-        codes, at = bytearray((stop - start) * size), 0
-        for plane in range(size):
-            if plane * num_codes == raw_bytes:
-                frame_bytes = num_codes * size - raw_bytes
-                planes, at = zstd.decompress(page[raw_bytes:], frame_bytes, self.dictionary), 0
-            codes[plane::size] = planes[at + start : at + stop]
-            at += num_codes
-        return bytes(codes)
+        if not num_planes:
+            codes = zstd.decompress(page, num_codes * size, self.dictionary)
+            if not self.delta_stride:
+                return codes[start * size : stop * size]
+            summed = np.frombuffer(bytearray(codes), UNSIGNED[size])
+        elif self.delta_stride:
+            summed = np.frombuffer(self._merged(page, num_codes, 0, num_codes), UNSIGNED[size])
+        else:
+            return bytes(self._merged(page, num_codes, start, stop))
+        _sum_rows(summed.reshape(1, -1, self.delta_stride))
+        return summed[start:stop].view(np.uint8).data.toreadonly()
+
+    def _merged(self, page: Bytes, num_codes: int, start: int, stop: int) -> bytearray:
+        """Some codes of one page, from their low bytes and planes."""
+        size, low = self.code_size, self.code_size - self.compressed_planes
+        planes = zstd.decompress(page[low * num_codes :], (size - low) * num_codes, self.dictionary)
+        codes = bytearray((stop - start) * size)
+        if low == 1:
+            codes[::size] = page[start:stop]
+        elif low:
+            _widen_low(page[low * start :], low, np.frombuffer(codes, UNSIGNED[size])[None])
+        for position in range(low, size):
+            codes[position::size] = planes[start:stop]
+            start, stop = start + num_codes, stop + num_codes
+        return codes
 
     def has_size(self, page: Bytes, num_codes: int) -> bool:
         """Whether a page says that it holds that many codes."""
         if not self.is_compressed:
             return len(page) == num_codes * self.code_size
-        raw_bytes = num_codes * self.raw_planes
+        raw_bytes = num_codes * self.low_bytes
         return zstd.declared_size(page[raw_bytes:]) == num_codes * self.code_size - raw_bytes
 
 
 def _interleave(raw: Array, frames: list[Any], frame_sizes: Array) -> Array:
-    """Each row of raw planes, followed by its frame."""
+    """Each row of low bytes, followed by its frame."""
     width = raw.shape[1]
     edges = offsets_of(frame_sizes + width)
     stored = allocate(edges[-1])
@@ -193,21 +199,41 @@ def stretches(data: Array, size: int) -> Array:
     return np.ndarray(len(data) - size + 1, f"V{size}", data, strides=(1,))
 
 
-def _split_planes(pages: Array, planes: range) -> Array:
-    """Those planes of each page, as one row."""
-    split = allocate(pages.size * len(planes)).reshape(len(pages), len(planes), -1)
+def _split_low(pages: Array, low_bytes: int) -> Array:
+    """That many of each code's lowest bytes, with a row for each page."""
+    low, codes, done = allocate(pages.size * low_bytes), pages.reshape(-1), 0
+    for size in (size for size in (4, 2, 1) if low_bytes & size):
+        target = np.ndarray(len(codes), UNSIGNED[size], low, done, (low_bytes,))
+        source = np.ndarray(len(codes), UNSIGNED[size], codes, done, codes.strides)
+        np.copyto(target, codes if size == low_bytes else source, "unsafe")
+        done += size
+    return low.reshape(len(pages), -1)
+
+
+def _widen_low(rows: Any, low_bytes: int, pages: Array) -> None:
+    """Undo `_split_low`, and leave anything in the other bytes. Each row has a code to spare."""
+    size = low_bytes if low_bytes in UNSIGNED else pages.itemsize
+    strides = (memoryview(rows).nbytes // len(pages), low_bytes)
+    pages[:] = np.ndarray(pages.shape, UNSIGNED[size], rows, 0, strides)
+
+
+def _split_planes(pages: Array, positions: range) -> Array:
+    """The planes of those bytes of the codes, page by page."""
+    split = allocate(pages.size * len(positions)).reshape(len(pages), len(positions), -1)
     bytes_of_codes = pages.view(np.uint8).reshape(*pages.shape, -1)
-    for position, plane in enumerate(planes):
+    for plane, at in enumerate(positions):
         # Narrowing keeps the lowest byte, and is several times faster than a strided copy.
-        np.copyto(split[:, position], bytes_of_codes[:, :, plane] if plane else pages, "unsafe")
-    return split.reshape(len(pages), -1)
+        np.copyto(split[:, plane], bytes_of_codes[:, :, at] if at else pages, "unsafe")
+    return split.reshape(-1)
 
 
-def _merge_planes(planes: list[Array], pages: Array) -> None:
-    pages[:] = planes[0]  # widening is several times faster than a strided copy
+def _merge_planes(planes: Array, low_bytes: int, pages: Array) -> None:
     bytes_of_codes = pages.view(np.uint8).reshape(*pages.shape, -1)
-    for position, plane in enumerate(planes[1:], 1):
-        bytes_of_codes[:, :, position] = plane
+    for at, plane in enumerate(planes, low_bytes):
+        if at:
+            bytes_of_codes[:, :, at] = plane
+        else:
+            pages[:] = plane  # widening is several times faster than a strided copy
 
 
 def _sum_rows(pages: Array) -> None:

@@ -39,7 +39,7 @@ class Recipe:
     def page_items(self, tensor: Array) -> int:
         """Pages hold whole rows where they can, so that one record seldom needs two."""
         codec, row_items = self.codec, max(math.prod(tensor.shape[1:]), 1)
-        items = self.frame_bytes // max(codec.code_size - codec.raw_planes, 1)
+        items = self.frame_bytes // max(codec.code_size - codec.low_bytes, 1)
         most = LARGEST_PAGE_BYTES // max(codec.code_size, 1)
         if row_items <= most:
             return max(min(items, most) // row_items, 1) * row_items

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -133,13 +133,21 @@ def _sum_rows(recorder: Recorder, pages: Any) -> None:
         recorder.do(np.add.accumulate, pages, 1, pages.dtype, pages)
         return
     # Summing within groups of rows, and then across them, takes two passes but few calls.
-    group = 1 if count >= _MANY_PAGES else math.isqrt(num_rows)
-    for row in range(1, group):
-        rows = pages[:, row::group]
-        recorder.do(np.add, rows, pages[:, row - 1 : num_rows - 1 : group], rows)
-    for row in range(group, num_rows, group):
-        rows = pages[:, row : row + group]
-        recorder.do(np.add, rows, pages[:, row - 1 : row], rows)
+    group = num_rows if count >= _MANY_PAGES else math.isqrt(num_rows // 2) or 1
+    grouped = num_rows - num_rows % group
+    groups = pages[:, :grouped].reshape(count, -1, group, stride)
+    _accumulate(recorder, groups.transpose(2, 0, 1, 3))
+    if group < grouped:
+        totals = recorder.array(groups[:, 1:, 0].size, pages.dtype).reshape(count, -1, stride)
+        recorder.do(np.copyto, totals, groups[:, :-1, -1])
+        _accumulate(recorder, totals.swapaxes(0, 1))
+        recorder.do(np.add, groups[:, 1:], totals[:, :, None], groups[:, 1:])
+    _accumulate(recorder, pages[:, grouped - 1 :].swapaxes(0, 1))
+
+
+def _accumulate(recorder: Recorder, arrays: Any) -> None:
+    for before, array in pairwise(arrays):
+        recorder.do(np.add, array, before, array)
 
 
 def _decode(recorder: Recorder, spans: Sequence[Span], codes: Any) -> Any:

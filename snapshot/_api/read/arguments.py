@@ -54,8 +54,8 @@ def as_positions(indices: Any, length: int) -> Array:
         hint = "; for a mask, use subset" if array.dtype == bool and array.ndim == 1 else ""
         found = _describe(indices, array)
         raise TypeError(f"indices are a sequence of integers, not {found}{hint}")
-    lowest = int(array.min())
-    as_position(lowest, length), as_position(int(array.max()), length)
+    lowest = int(array[array.argmin()])  # on few indices, several times quicker than `min`
+    as_position(lowest, length), as_position(int(array[array.argmax()]), length)
     positions = array.astype(np.int64)
     return positions % length if lowest < 0 else positions
 

@@ -178,12 +178,13 @@ def _take_runs(lists: Runs, indices: Array, num_items: int) -> Array:
     return taken.items.view(items.dtype).reshape(num_items, *items.shape[1:])
 
 
-def to_binary(strings: Runs) -> "pa.LargeBinaryArray":
+def to_binary(strings: Runs, *, is_text: bool = False) -> "pa.LargeBinaryArray":
     """The strings in Arrow, for its kernels. They share their memory if it is contiguous."""
     import pyarrow as pa
 
     buffers = [pa.py_buffer(as_bytes(array)) for array in (strings.offsets, strings.items)]
-    return pa.Array.from_buffers(pa.large_binary(), len(strings), [None, *buffers])
+    arrow_type = pa.large_string() if is_text else pa.large_binary()
+    return pa.Array.from_buffers(arrow_type, len(strings), [None, *buffers])
 
 
 def from_binary(strings: "pa.LargeBinaryArray") -> Runs:

@@ -47,10 +47,8 @@ def pack_strings(strings: Sequence[bytes]) -> Runs:
 
 def decode_strings(strings: Runs, dtype: DType) -> list[Any]:
     if len(strings) >= _MIN_BULK_STRINGS and dtype.kind != "decimal":
-        import pyarrow as pa  # makes the objects three times as fast as a loop does
-
-        arrow_type = pa.large_string() if dtype.kind == "text" else pa.large_binary()
-        values: list[Any] = to_binary(strings).view(arrow_type).to_pylist()
+        # Arrow makes the objects three times as fast as a loop does.
+        values: list[Any] = to_binary(strings, is_text=dtype.kind == "text").to_pylist()
         return values
     bounds = pairwise(strings.offsets.tolist())
     data = np.ascontiguousarray(strings.items).data

@@ -8,6 +8,7 @@ from xxhash import xxh3_64
 
 from snapshot._formats.native.read.table import (
     CHECKSUM,
+    OFFSET,
     TENSOR_BYTES,
     TensorTable,
     unpack_tensor,
@@ -34,7 +35,7 @@ def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
         items = encoding.decode(codes, range(start, stop), base, step, table.entries.array)
     except ValueError as error:
         raise table.damage(tensor, str(error)) from error
-    items.setflags(write=False)
+    items.setflags(False)
     return items
 
 
@@ -43,7 +44,7 @@ def read_codes(
 ) -> tuple[Bytes, Encoding, int, int]:
     """The codes of those items, with their encoding and its base and step.
 
-    A single record takes a few of these calls and little else, so the usual case calls nothing.
+    A single record takes a few of these calls and little else, so the usual cases are written out.
     """
     offset, first_page, page_items, num_items, number, base, step = unpack_tensor(
         table.tensors.view, tensor * TENSOR_BYTES
@@ -51,58 +52,71 @@ def read_codes(
     scheme = table.schemes[number]
     encoding = scheme.encoding
     size = encoding.code_size
-    if not 0 <= start <= stop <= num_items:
+    if not (0 <= start < stop <= num_items and size):
+        if 0 <= start <= stop <= num_items:
+            return b"", encoding, base, step
         raise table.bad_offsets(tensor)
-    if start == stop or not size:
-        return b"", encoding, base, step
-    first, last = start // page_items, (stop - 1) // page_items
+    first, last = first_page + start // page_items, first_page + (stop - 1) // page_items
+    file, is_unread = table.places[tensor].file, table.is_unread.view
     if scheme.is_in_place:
-        is_unread, first, last = table.is_unread.view, first_page + first, first_page + last
-        if is_unread[first] if first == last else 1 in is_unread[first : last + 1]:
-            _read_pages(table, tensor, offset, first_page, first, last + 1)
-        view = table.places[tensor].file.view
-        return view[offset + start * size : offset + stop * size], encoding, base, step
-    skipped = first * page_items
-    start, stop, num_items = start - skipped, stop - skipped, num_items - skipped
-    first, end = first_page + first, first_page + last + 1
-    codes: Bytes
+        if last - first > 1:
+            if 1 in is_unread[first : last + 1]:
+                _read_pages(table, tensor, range(first, last + 1))
+        elif is_unread[first] or is_unread[last]:
+            page_bytes, end = page_items * size, offset + num_items * size
+            low = offset + (first - first_page) * page_bytes
+            middle = low + (last - first) * page_bytes
+            high = middle + page_bytes if middle + page_bytes < end else end
+            file.prefetch(low, high - low)
+            if first < last:
+                _verify_page(table, tensor, first, file.view[low:middle])
+            _verify_page(table, tensor, last, file.view[middle:high])
+        return file.view[offset + start * size : offset + stop * size], encoding, base, step
+    skipped = start - start % page_items
+    start, stop, left = start - skipped, stop - skipped, num_items - skipped
+    codes: Bytes = b""
     try:
-        if end - first == 1:
-            page = _read_pages(table, tensor, offset, first_page, first, end)
-            codes = scheme.codec.decode_part(page, min(page_items, num_items), start, stop)
-        elif end - first <= _FEW_PAGES:
-            pages = _split(
-                table, first, end, _read_pages(table, tensor, offset, first_page, first, end)
-            )
-            counts = [min(page_items, num_items - n * page_items) for n in range(end - first)]
-            decoded = map(scheme.codec.decode_part, pages, counts, [0] * len(pages), counts)
-            codes = b"".join(decoded)[start * size : stop * size]
-        else:
-            codes = _decode_pages(table, tensor, first, end)[start * size : stop * size]
+        if last - first >= _FEW_PAGES:
+            codes = _decode_pages(table, tensor, first, last + 1)
+            return codes[start * size : stop * size], encoding, base, step
+        edges, data = table.edges.view, file.view
+        low, shift = edges[first], offset - edges[first_page]
+        if not file.address:
+            data, shift = file.read(low + shift, edges[last + 1] - low), -low
+        elif is_unread[last]:
+            file.prefetch(low + shift, edges[last + 1] - low)
+        while stop > 0:
+            page = data[edges[first] + shift : edges[first + 1] + shift]
+            _verify_page(table, tensor, first, page)
+            count = page_items if page_items < left else left
+            part = scheme.codec.decode_part(page, count, start, count if count < stop else stop)
+            codes = b"".join((codes, part)) if codes else part
+            first, start, stop, left = first + 1, 0, stop - count, left - count
     except ValueError as error:
         raise table.damage(tensor, str(error)) from error
     return codes, encoding, base, step
 
 
-def _read_pages(
-    table: TensorTable, tensor: int, offset: int, first_page: int, first: int, end: int
-) -> memoryview:
-    """Consecutive pages as they are stored, verified. `first_page` is the one at `offset`."""
+def _verify_page(table: TensorTable, tensor: int, page: int, stored: memoryview) -> None:
+    if table.verify and checksum(stored) != table.checksums.view[page]:
+        raise table.bad_page(tensor, page)
+    table.is_unread.view[page] = 0
+
+
+def _read_pages(table: TensorTable, tensor: int, pages: range) -> memoryview:
+    """Consecutive pages as they are stored, verified."""
     edges, file, is_unread = table.edges.view, table.places[tensor].file, table.is_unread.view
-    start, size = offset + edges[first] - edges[first_page], edges[end] - edges[first]
+    first, end, every_page = pages.start, pages.stop, table.pages_of(tensor)
+    start = table.tensors.view[tensor, OFFSET] + edges[first] - edges[every_page.start]
+    size = edges[end] - edges[first]
     if is_unread[end - 1]:
         file.prefetch(start, size)
     data = file.view[start : start + size] if file.address else file.read(start, size)
-    if end - first == 1:
-        if table.verify and checksum(data) != table.checksums.view[first]:
-            raise table.bad_page(tensor, first)
-        is_unread[first] = 0
-        return data
-    if table.verify:
-        is_whole = first == first_page and end == table.pages_of(tensor).stop
-        if not (is_whole and signed(checksum(data)) == table.tensors.view[tensor, CHECKSUM]):
-            _verify_each(table, tensor, first, end, data)
-    is_unread[first:end] = bytes(end - first)
+    if table.verify and not (
+        pages == every_page and signed(checksum(data)) == table.tensors.view[tensor, CHECKSUM]
+    ):
+        _verify_each(table, tensor, first, end, data)
+    is_unread[first:end] = bytes(len(pages))
     return data
 
 
@@ -114,7 +128,7 @@ def _verify_each(table: TensorTable, tensor: int, first: int, end: int, data: me
 
 
 def _decode_pages(table: TensorTable, tensor: int, first: int, end: int) -> memoryview:
-    offset, first_page, page_items, num_items, number, _, _ = unpack_tensor(
+    _, first_page, page_items, num_items, number, _, _ = unpack_tensor(
         table.tensors.view, tensor * TENSOR_BYTES
     )
     codec, edges = table.schemes[number].codec, table.edges.view
@@ -123,11 +137,11 @@ def _decode_pages(table: TensorTable, tensor: int, first: int, end: int) -> memo
         (end - first) * page_bytes, num_items * codec.code_size - (first - first_page) * page_bytes
     )
     if not codec.is_compressed and size <= _TASK_BYTES:
-        return _read_pages(table, tensor, offset, first_page, first, end)
+        return _read_pages(table, tensor, range(first, end))
     output = allocate(size)
 
     def fill(task: range) -> None:
-        data = _read_pages(table, tensor, offset, first_page, task.start, task.stop)
+        data = _read_pages(table, tensor, task)
         share = output[(task.start - first) * page_bytes : (task.stop - first) * page_bytes]
         if codec.is_filtered and len(task) > 1 and (short := len(share) % page_bytes):
             cut = edges[task[-1]] - edges[task.start]

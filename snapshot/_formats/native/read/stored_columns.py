@@ -183,5 +183,5 @@ def length_of(column: StoredColumn, table: TensorTable, first: int) -> int:
 
 def _lengths_of(column: StoredColumn, table: TensorTable, firsts: Array) -> Array:
     tensor, surplus = column.counted_by
-    lengths: Array = table.tensors.array[firsts + tensor, NUM_ROWS] - surplus
-    return lengths
+    lengths: Array = table.tensors.array[:, NUM_ROWS][firsts + tensor]
+    return lengths - surplus if surplus else lengths

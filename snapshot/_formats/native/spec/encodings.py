@@ -29,6 +29,11 @@ DECIMAL_LIMITS: dict[np.dtype[Any], tuple[int, int]] = {
     np.dtype("f8"): (22, 53),
 }
 
+# As arrays, which numpy divides by sooner than it does by Python's numbers.
+_POWERS_OF_TEN = {
+    dtype.itemsize: [np.array(10.0**exponent, dtype) for exponent in range(most + 1)]
+    for dtype, (most, _) in DECIMAL_LIMITS.items()
+}
 _CODE_SIZES = {LINEAR: (0, 1, 2, 4), DICTIONARY: (1, 2), DECIMAL: (1, 2, 4)}
 _FEW_ITEMS = 1 << 16  # whose temporaries stay in the cache
 
@@ -54,37 +59,29 @@ class Encoding:
 
         For a dictionary they say which of `entries` are the tensor's: `step` of them from `base`.
         """
-        if self.name == PLAIN:
+        name, size = self.name, self.code_size
+        if name == PLAIN:
             return np.frombuffer(codes, self.dtype)
-        if not self.code_size:
-            numbers = np.zeros(len(positions), np.uint8)
+        numbers = np.frombuffer(codes, UNSIGNED[size]) if size else np.zeros(len(positions), "u1")
+        if name == DICTIONARY:
+            assert entries is not None
+            return self._look_up(numbers, entries, base, step)
+        dtype = UNSIGNED[self.dtype.itemsize] if name == LINEAR else self.dtype
+        if len(numbers) < _FEW_ITEMS:
+            items = numbers.astype(dtype)
         else:
-            numbers = np.frombuffer(codes, UNSIGNED[self.code_size])
-        if self.name == LINEAR:
-            return self._on_line(numbers, positions, base, step)
-        if self.name == DECIMAL:
-            return self._over_power_of_ten(numbers, base)
-        assert entries is not None
-        return self._look_up(numbers, entries, base, step)
-
-    def _on_line(
-        self, codes: Array, positions: range | Array, base: int | Array, step: int | Array
-    ) -> Array:
-        items = _widened(codes, UNSIGNED[self.dtype.itemsize])
-        if _is_nonzero(step):
+            items = allocate(len(numbers), dtype)
+            items[:] = numbers
+        if name == LINEAR and (isinstance(step, np.ndarray) or step):
             if isinstance(positions, range):
                 positions = np.arange(positions.start, positions.stop)
             base = positions * step + base
-        if _is_nonzero(base):
-            items += np.asarray(base).astype(items.dtype)
-        return items.view(self.dtype)
-
-    def _over_power_of_ten(self, codes: Array, base: int | Array) -> Array:
-        items = allocate(len(codes), self.dtype) if len(codes) >= _FEW_ITEMS else None
-        if _is_nonzero(base):
-            codes = items = np.add(codes, base, items, dtype=self.dtype)
-        quotients: Array = np.divide(codes, 10.0**self.exponent, items, dtype=self.dtype)
-        return quotients
+        if isinstance(base, np.ndarray) or base:
+            items += np.asarray(base).astype(dtype)
+        if name == LINEAR:
+            return items.view(self.dtype)
+        items /= _POWERS_OF_TEN[dtype.itemsize][self.exponent]
+        return items
 
     def _look_up(
         self, codes: Array, entries: Array, first: int | Array, count: int | Array
@@ -99,18 +96,6 @@ class Encoding:
             part = slice(start, start + _FEW_ITEMS)
             entries[first:].take(codes[part], out=items[part], mode="wrap")  # "raise" would copy
         return items
-
-
-def _is_nonzero(value: int | Array) -> bool:
-    return bool(value if isinstance(value, int) else np.count_nonzero(value))
-
-
-def _widened(codes: Array, dtype: np.dtype[Any]) -> Array:
-    if len(codes) < _FEW_ITEMS:
-        return codes.astype(dtype)
-    items = allocate(len(codes), dtype)
-    items[:] = codes
-    return items
 
 
 def parse_encoding(pages: pb.Pages, dtype: np.dtype[Any]) -> Encoding:

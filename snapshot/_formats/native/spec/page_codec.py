@@ -8,6 +8,7 @@ the bytes below those. The low bytes are often noise, and are then left together
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -243,12 +244,19 @@ def _sum_rows(pages: Array) -> None:
         np.cumsum(pages, axis=1, dtype=pages.dtype, out=pages)
         return
     # First within groups of rows and then across them, which takes few calls.
-    group = math.isqrt(num_rows)
-    for row in range(1, group):
-        rows = pages[:, row::group]
-        rows += pages[:, row - 1 : num_rows - 1 : group]
-    for row in range(group, num_rows, group):
-        pages[:, row : row + group] += pages[:, row - 1 : row].copy()
+    group = math.isqrt(num_rows // 2) or 1
+    grouped = num_rows - num_rows % group
+    groups = pages[:, :grouped].reshape(len(pages), -1, group, stride)
+    _accumulate(groups.transpose(2, 0, 1, 3))
+    totals = groups[:, :-1, -1].copy()
+    _accumulate(totals.swapaxes(0, 1))
+    groups[:, 1:] += totals[:, :, None]
+    _accumulate(pages[:, grouped - 1 :].swapaxes(0, 1))
+
+
+def _accumulate(arrays: Array) -> None:
+    for before, array in pairwise(arrays):
+        np.add(array, before, array)
 
 
 def parse_codec(

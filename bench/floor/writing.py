@@ -92,12 +92,12 @@ def _filter(recorder: Recorder, scheme: Scheme, pages: Any) -> Any:
 
 
 def _copy_low(recorder: Recorder, codes: Any, low_bytes: int) -> None:
-    low, done = recorder.array(len(codes) * low_bytes, np.uint8), 0
-    for size in (size for size in (4, 2, 1) if low_bytes & size):
-        target = np.ndarray(len(codes), f"u{size}", low, done, (low_bytes,))
-        source = np.ndarray(len(codes), f"u{size}", codes, done, codes.strides)
-        recorder.do(np.copyto, target, codes if size == low_bytes else source, "unsafe")
-        done += size
+    low = recorder.array(len(codes) * low_bytes, np.uint8)
+    if low_bytes in (1, 2, 4):
+        recorder.do(np.copyto, low.view(f"u{low_bytes}"), codes, "unsafe")
+    else:
+        for at in range(low_bytes):
+            recorder.do(np.copyto, low[at::low_bytes], codes.view(np.uint8)[at :: codes.itemsize])
 
 
 def _compress(recorder: Recorder, pages: Sequence[Page], rows: Any) -> None:

@@ -35,7 +35,7 @@ def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
         items = encoding.decode(codes, range(start, stop), base, step, table.entries.array)
     except ValueError as error:
         raise table.damage(tensor, str(error)) from error
-    items.setflags(False)
+    items.setflags(write=False)
     return items
 
 

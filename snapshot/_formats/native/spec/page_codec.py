@@ -202,13 +202,13 @@ def stretches(data: Array, size: int) -> Array:
 
 def _split_low(pages: Array, low_bytes: int) -> Array:
     """That many of each code's lowest bytes, with a row for each page."""
-    low, codes, done = allocate(pages.size * low_bytes), pages.reshape(-1), 0
-    for size in (size for size in (4, 2, 1) if low_bytes & size):
-        target = np.ndarray(len(codes), UNSIGNED[size], low, done, (low_bytes,))
-        source = np.ndarray(len(codes), UNSIGNED[size], codes, done, codes.strides)
-        np.copyto(target, codes if size == low_bytes else source, "unsafe")
-        done += size
-    return low.reshape(len(pages), -1)
+    low = allocate(pages.size * low_bytes).reshape(len(pages), -1)
+    if low_bytes in UNSIGNED:
+        np.copyto(low.view(UNSIGNED[low_bytes]), pages, "unsafe")
+    else:
+        for at in range(low_bytes):
+            low[:, at::low_bytes] = pages.view(np.uint8)[:, at :: pages.itemsize]
+    return low
 
 
 def _widen_low(rows: Any, low_bytes: int, pages: Array) -> None:

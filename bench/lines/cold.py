@@ -13,6 +13,7 @@ import snapshot
 from bench import disk, names, tables
 from bench.data import Data
 from bench.floor.reading import Reading
+from bench.floor.recording import replay
 from bench.floor.stored import Stored
 from bench.formats import OURS, OURS_RAW, Format
 from bench.goals import Goal
@@ -20,7 +21,7 @@ from bench.lines.access import ZSTD_FORMATS, checked_reader, single_indices
 from bench.lines.bulk import COLUMNAR, check_scan, reading
 from bench.lines.line import Question, WorkloadLine
 from bench.results import Measurement, Metric
-from bench.timing import Contender, Rounds, clock, drain, race
+from bench.timing import Contender, Rounds, clock, clock_each, drain, race
 
 _FETCHES = 50
 _COLUMN = "score"
@@ -61,8 +62,15 @@ def fetch(data: Data, rounds: Rounds) -> Measurement:
             read = partial(os.pread, file.fileno())
             return clock(lambda: [read(*extent) for extent in extents[number]], per=_FETCHES)
 
+    def read_and_decode(number: int) -> dict[Metric, float]:
+        """A page cannot be decoded before it has arrived, so the two times add up."""
+        waited = read_pages(number)["time"]
+        floor = Reading(OURS.file(data))
+        calls = [floor.records([index]) for index in single_indices(data, number, _FETCHES)]
+        return {"time": waited + clock_each(replay, calls)["time"]}
+
     contenders = {format.name: fetching(format) for format in ZSTD_FORMATS}
-    return race({**contenders, names.BARE_READ: read_pages}, rounds)
+    return race({**contenders, names.BARE_READ: read_pages, names.FLOOR: read_and_decode}, rounds)
 
 
 def column(data: Data, rounds: Rounds, *, format: Format) -> Measurement:

@@ -16,6 +16,7 @@ import pytest
 import snapshot
 from snapshot import Field, Ragged, Schema, Sparse
 from snapshot.errors import ExistsError, LimitError, SchemaError, UnfinalizedError
+from tests import spec_reader
 from tests.examples import run_python
 from tests.support import assert_same, contents
 
@@ -246,6 +247,16 @@ def test_a_refused_batch_is_refused_whole_and_names_the_record(tmp_path, as_tabl
             writer.write_batch(batch([3, 4, 5], [6, 300]))
         writer.write_batch(batch([7]))
     assert_same(snapshot.open(tmp_path)[:], {"x": np.uint8([1, 2, 7])})
+
+
+@pytest.mark.parametrize("count", [101, 203, 405])
+def test_columns_just_over_a_batch_leave_no_slivers(tmp_path, count):
+    with snapshot.Writer(tmp_path, max_batch_bytes=800) as writer:
+        for _ in range(3):
+            writer.write_batch({"x": np.arange(count)})
+    lengths = [batch.num_records for _, batch, _ in spec_reader.read_batches(tmp_path)]
+    assert min(lengths) >= 25 and max(lengths) <= 100
+    assert_same(snapshot.open(tmp_path)[:], {"x": np.tile(np.arange(count), 3)})
 
 
 def test_columns_must_be_of_one_length(tmp_path):

@@ -27,6 +27,7 @@ _MIN_ARRAY_BYTES = 4 << 10
 _MAX_WIDE_BATCH_BYTES = 16 << 20
 # Shorter columns are copied, so that the caller need not wait while they are compressed.
 _MIN_BORROWED_BATCHES = 4
+_FEW_BATCHES = 8
 
 
 class Batcher:
@@ -180,7 +181,11 @@ class Batcher:
         self._cell_limit = min(self._batch_bytes, BORROWED_BYTES)
 
     def _cut(self, column: Column) -> Iterator[Column]:
-        return columns.cut(column, self._batch_bytes, _MAX_BATCH_RECORDS)
+        # A sliver left over from each call would be a batch of its own, with a trial of its own.
+        max_bytes, size_bytes = self._batch_bytes, columns.size_bytes(column)
+        if 0 < (num_full := size_bytes // max_bytes) <= _FEW_BATCHES and size_bytes % max_bytes:
+            max_bytes = min(max_bytes, 2 * size_bytes // (2 * num_full + 1))
+        return columns.cut(column, max_bytes, _MAX_BATCH_RECORDS)
 
     def _assemble_cells(self) -> None:
         cells, self._cells = self._cells, []

@@ -145,11 +145,12 @@ def _runs(file: InputFile, meter: Meter) -> Iterator[list[_Sample]]:
     run: list[_Sample] = []
     size = 0
     for sample in _samples(file, meter):
-        run.append(sample)
-        size += sum(map(len, sample.members.values()))
-        if size >= BATCH_BYTES or len(run) == _MAX_BATCH_ROWS:
+        sample_bytes = len(sample.key) + sum(map(len, sample.members.values()))
+        if run and (size + sample_bytes > BATCH_BYTES or len(run) == _MAX_BATCH_ROWS):
             yield run
             run, size = [], 0
+        run.append(sample)
+        size += sample_bytes
     if run:
         yield run
 

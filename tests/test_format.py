@@ -11,6 +11,8 @@ import snapshot
 from snapshot._formats.native.spec.features import BASE_FEATURE
 from snapshot._formats.native.spec.page_codec import PageCodec
 from snapshot._formats.native.spec.record_framing import padding, tensor_framing
+from snapshot._formats.protobuf_wire import field_spans
+from snapshot._proto.native_pb2 import ShardIndex
 from snapshot._proto.snapshot_pb2 import SnapshotRecord
 from tests import spec_reader
 from tests.generate import record_type
@@ -102,6 +104,40 @@ def test_the_example_of_filters_in_the_specification():
     codes = np.uint16([0x0110, 0x0120, 0x0230]).view(np.uint8)
     page, _ = codec.encode(codes, 3, effort=1)
     assert (page[:3].hex(), zstandard.decompress(page[3:]).hex()) == ("101010", "010001")
+
+
+def test_low_bytes_stay_together_before_the_planes():
+    codes = np.uint32([0x04030201, 0x08070605]).view(np.uint8)
+    page, _ = PageCodec(4, is_compressed=True, compressed_planes=2).encode(codes, 2, effort=1)
+    assert (page[:4].hex(), zstandard.decompress(page[4:]).hex()) == ("01020506", "03070408")
+
+
+@pytest.mark.parametrize("num_rows", [1, 2, 9, 19, 128])
+@pytest.mark.parametrize("stride", [0, 1, 32])
+@pytest.mark.parametrize("code_size", [1, 2, 4, 8])
+def test_every_split_into_planes_decodes_whole_and_in_part(code_size, stride, num_rows):
+    count = 32 * num_rows
+    codes = np.random.default_rng(0).integers(256, size=3 * count * code_size, dtype=np.uint8)
+    for planes in range(code_size + 1):
+        codec = PageCodec(code_size, True, stride, planes)
+        data, sizes = codec.encode(codes, count, effort=1)
+        codec.decode_joined(data, sizes.cumsum() - sizes, found := np.empty_like(codes))
+        assert found.tobytes() == codes.tobytes()
+        for start, stop in (0, count), (5, 6), (count - 1, count):
+            part = codec.decode_part(memoryview(data)[: sizes[0]], count, start, stop)
+            assert bytes(part) == codes[start * code_size : stop * code_size].tobytes()
+
+
+def test_batches_are_found_in_an_index_whose_fields_come_in_any_order():
+    batches = [ShardIndex.Batch(num_records=n, tensor_metadata=bytes(n)) for n in (200, 1)]
+    parts = [
+        ShardIndex(batches=batches[:1]),
+        ShardIndex(header_size_bytes=300, header_checksum=26, outline=b"\x1a\x00"),
+        ShardIndex(batches=batches[1:]),
+    ]
+    data = b"".join(part.SerializeToString() for part in parts)
+    spans = field_spans(data, ShardIndex.BATCHES_FIELD_NUMBER)
+    assert [ShardIndex.Batch.FromString(data[start:stop]) for start, stop in spans] == batches
 
 
 @pytest.mark.parametrize("offset", range(64))

@@ -2,11 +2,13 @@
 
 import threading
 import weakref
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pytest
 
-from snapshot._threads import Pool, resolve_threads
+from snapshot._threads import Pool, compute_ahead, resolve_threads
 
 
 @pytest.fixture
@@ -43,3 +45,43 @@ def test_a_numpy_integer_counts_threads():
 def test_map_runs_in_the_caller(forbid_threads):
     forbid_threads()
     assert Pool(4, "test").map(abs, [-1, -2, -3]) == [1, 2, 3]
+
+
+def test_the_caller_makes_queued_calls_while_the_first_is_underway():
+    has_started, second_is_done = threading.Event(), threading.Event()
+
+    def first():
+        has_started.set()
+        return second_is_done.wait(20)
+
+    def second():
+        second_is_done.set()
+        return threading.current_thread()
+
+    def calls():
+        yield first
+        assert has_started.wait(20)
+        yield second
+
+    assert list(compute_ahead(calls(), 2)) == [True, threading.current_thread()]
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_computing_ahead_makes_each_call_once_and_raises_in_its_turn(threads):
+    made = []
+
+    def call(number):
+        made.append(number)
+        return 1 // (50 - number) + number
+
+    results = compute_ahead((partial(call, number) for number in range(1000)), threads)
+    assert list(islice(results, 49)) == list(range(49))
+    assert next(results) == 50
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert len(made) == len(set(made)) < 70
+
+
+def test_computing_ahead_goes_on_without_threads(forbid_threads):
+    forbid_threads()
+    assert list(compute_ahead((partial(abs, -n) for n in range(20)), 41)) == list(range(20))

@@ -10,7 +10,7 @@ import numpy as np
 from snapshot._model.columns import Column, Items, Lists, Runs, children_of, items_of, to_binary
 from snapshot._model.columns.layout import without_nulls
 from snapshot._model.types import Field, Node, Struct
-from snapshot._model.types.dtypes import DType
+from snapshot._model.types.dtypes import Array, DType
 from snapshot._proto import native_pb2 as pb
 
 _MAX_BOUND_BYTES = 64
@@ -48,6 +48,12 @@ def _scalars(node: Node, column: Column) -> Iterator[tuple[Field, Items]]:
         yield node, items_of(values)
 
 
+def _are_nan(values: Array) -> Array:
+    with np.errstate(invalid="ignore"):  # some releases of ml_dtypes warn of a signalling NaN
+        is_nan: Array = np.isnan(values)
+    return is_nan
+
+
 def _measure(dtype: DType, values: Items, num_records: int) -> pb.FieldStatistics:
     found = pb.FieldStatistics(null_count=num_records - len(values))
     bounds = None
@@ -55,7 +61,7 @@ def _measure(dtype: DType, values: Items, num_records: int) -> pb.FieldStatistic
         if len(values) and dtype.kind != "decimal" and dtype.width <= _MAX_BOUND_BYTES:
             bounds = _string_bounds(values, is_text=dtype.kind == "text")
     else:
-        if dtype.kind not in ("bool", "int") and (is_nan := np.isnan(values)).any():
+        if dtype.kind not in ("bool", "int") and (is_nan := _are_nan(values)).any():
             found.has_nan, values = True, values[~is_nan]
         if len(values) and dtype.kind != "complex":
             ends = np.array([values.min(), values.max()], values.dtype)

@@ -113,3 +113,18 @@ def filters(path, rng):
     with forcing(choose, lambda strings: len(strings.items) < 100):
         snapshot.write(path, columns, threads=1)
     return rows_of(columns, count)
+
+
+def low_bytes(path, rng):
+    """The golden snapshot of planes under which codes keep from two to seven low bytes."""
+    count, sizes = 7, [(4, 2), (4, 3), *((8, low) for low in range(2, 8))]
+    columns = {
+        f"{low} of {size}": rng.normal(size=(count, low)).astype(f"f{size}") for size, low in sizes
+    }
+
+    def choose(tensor):
+        return encoders.as_plain, 64, lambda size: PageCodec(size, True, 0, size - tensor.shape[1])
+
+    with forcing(choose, lambda strings: False):
+        snapshot.write(path, columns, threads=1)
+    return rows_of(columns, count)

@@ -288,9 +288,10 @@ def sized(path):
 
 
 if __name__ == "__main__":
-    from tests.forced import filters  # not at the top, because older releases import this module
+    # Not at the top, because older releases import this module.
+    from tests.forced import filters, low_bytes
 
-    for make in dtypes, structures, encodings, evolution, table, empty, filters, edited:
+    for make in dtypes, structures, encodings, evolution, table, empty, filters, low_bytes, edited:
         path = FOLDER / make.__name__
         if not path.exists():
             lines = [json.dumps(to_json(record)) for record in make(path, np.random.default_rng(0))]

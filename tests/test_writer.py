@@ -249,14 +249,15 @@ def test_a_refused_batch_is_refused_whole_and_names_the_record(tmp_path, as_tabl
     assert_same(snapshot.open(tmp_path)[:], {"x": np.uint8([1, 2, 7])})
 
 
-@pytest.mark.parametrize("count", [101, 203, 405])
+@pytest.mark.parametrize("count", [67, 133, 200, 1330])
 def test_columns_just_over_a_batch_leave_no_slivers(tmp_path, count):
+    rows = np.arange(3 * count, dtype=np.int32).reshape(count, 3)
     with snapshot.Writer(tmp_path, max_batch_bytes=800) as writer:
         for _ in range(3):
-            writer.write_batch({"x": np.arange(count)})
+            writer.write_batch({"x": rows})
     lengths = [batch.num_records for _, batch, _ in spec_reader.read_batches(tmp_path)]
-    assert min(lengths) >= 25 and max(lengths) <= 100
-    assert_same(snapshot.open(tmp_path)[:], {"x": np.tile(np.arange(count), 3)})
+    assert min(lengths) >= 33 and max(lengths) <= 66
+    assert_same(snapshot.open(tmp_path)[:], {"x": np.tile(rows, (3, 1))})
 
 
 def test_columns_must_be_of_one_length(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,6 @@ _MIN_ARRAY_BYTES = 4 << 10
 _MAX_WIDE_BATCH_BYTES = 16 << 20
 # Shorter columns are copied, so that the caller need not wait while they are compressed.
 _MIN_BORROWED_BATCHES = 4
-_FEW_BATCHES = 8
 
 
 class Batcher:
@@ -181,11 +181,17 @@ class Batcher:
         self._cell_limit = min(self._batch_bytes, BORROWED_BYTES)
 
     def _cut(self, column: Column) -> Iterator[Column]:
-        # A sliver left over from each call would be a batch of its own, with a trial of its own.
-        max_bytes, size_bytes = self._batch_bytes, columns.size_bytes(column)
-        if 0 < (num_full := size_bytes // max_bytes) <= _FEW_BATCHES and size_bytes % max_bytes:
-            max_bytes = min(max_bytes, 2 * size_bytes // (2 * num_full + 1))
-        return columns.cut(column, max_bytes, _MAX_BATCH_RECORDS)
+        """A last sliver is evened out, or it would be a batch of its own, with its own trial."""
+        cut = partial(columns.cut, max_bytes=self._batch_bytes, max_rows=_MAX_BATCH_RECORDS)
+        start, length = 0, len(column)
+        for piece in cut(column):
+            if 0 < 4 * (length - start - len(piece)) < len(piece):
+                middle = (start + length) // 2
+                yield from cut(columns.rows(column, start, middle))
+                yield from cut(columns.rows(column, middle, length))
+                return
+            yield piece
+            start += len(piece)
 
     def _assemble_cells(self) -> None:
         cells, self._cells = self._cells, []

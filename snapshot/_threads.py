@@ -1,4 +1,4 @@
-"""Thread pools for the whole process, so that opening snapshots never piles up threads."""
+"""One thread pool for the whole process, so that opening snapshots never piles up threads."""
 
 import operator
 import os
@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from itertools import groupby
 from numbers import Integral
 from typing import Generic, SupportsInt, TypeVar
@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 _MAX_DEFAULT_THREADS = 8
 _MAX_POOL_THREADS = 64
-# So many calls wait beyond one for each thread, so that none runs dry while the caller is busy.
+# This many calls wait beyond one for each thread, so that none runs dry while the caller is busy.
 _SPARE_CALLS = 4
 
 _this_thread = threading.local()
@@ -72,14 +72,11 @@ def _fulfil(future: Future[R], call: Callable[[], R]) -> None:
         except BaseException as error:
             future.set_exception(error)
             del future  # or the error's traceback would close a cycle
+            if not isinstance(error, Exception):  # Ctrl-C does not wait for the call's turn
+                raise
 
 
 _pool = Pool(_MAX_POOL_THREADS, "snapshot")
-
-
-@cache
-def _helpers(count: int) -> Pool:
-    return Pool(count, "snapshot-helper")
 
 
 def count_cores() -> int:
@@ -100,28 +97,18 @@ def resolve_threads(threads: SupportsInt | None) -> int:
 class Task(Generic[R]):
     """A call that runs in the pool if there are threads to spare, and otherwise in `result`."""
 
-    def __init__(self, call: Callable[[], R], threads: int, pool: Pool = _pool) -> None:
+    def __init__(self, call: Callable[[], R], threads: int) -> None:
         self._call = call
         self._pid = os.getpid()
         self._future: Future[R] | None = None
         # A worker that waited for other workers could deadlock the pool.
         if threads > 1 and not getattr(_this_thread, "is_worker", False):
-            self._future = pool.submit(call)
+            self._future = _pool.submit(call)
 
     @property
     def is_underway(self) -> bool:
         """Whether `result` would have to wait for the pool."""
         return self._future is not None and self._pid == os.getpid() and not self._future.done()
-
-    def take_over(self) -> None:
-        """Make the call on this thread, unless it has started."""
-        if self._future is not None and self._future.cancel():
-            self._future = Future()
-            try:
-                self._future.set_result(self._call())
-            except Exception as error:
-                self._future.set_exception(error)
-                del self  # or the error's traceback would close a cycle
 
     def result(self) -> R:
         # After a fork, the thread that was to run the call is gone.
@@ -147,24 +134,43 @@ def read_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, N
 
 
 def compute_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, None, None]:
-    """`read_ahead` for calls that keep a core busy. The caller makes some instead of waiting.
+    """`read_ahead` for calls that keep a core busy. The caller counts as one of the `threads`.
 
-    With no more threads than cores, none is put aside while the others wait for it to free the GIL.
+    It makes calls itself instead of waiting. One thread more than cores would slow them all.
     """
-    queued: deque[Task[R]] = deque()
+    queued: deque[tuple[Future[R], Callable[[], R]]] = deque()
+    unstarted = queued.copy()
+    helpers: list[Task[None]] = []
+    pid = os.getpid()
+
+    def work(until: Future[R] | None = None) -> None:
+        while until is None or not until.done():
+            try:
+                future, call = unstarted.popleft()
+            except IndexError:
+                return
+            _fulfil(future, call)
 
     def next_result() -> R:
-        for position in range(len(queued)):
-            if queued[0].is_underway:
-                queued[position].take_over()
-        return queued.popleft().result()
+        future, call = queued.popleft()
+        work(until=future)
+        # After a fork, the thread that was making the call is gone.
+        return future.result() if future.done() or pid == os.getpid() else call()
 
-    for call in calls:
-        queued.append(Task(call, threads, _helpers(threads - 1)))
-        if len(queued) > threads + _SPARE_CALLS:
+    try:
+        for call in calls:
+            queued.append((Future(), call))
+            unstarted.append(queued[-1])
+            helpers = [helper for helper in helpers if helper.is_underway]
+            if len(helpers) < threads - 1:
+                helpers.append(Task(work, threads))
+            if len(queued) > threads + _SPARE_CALLS:
+                yield next_result()
+        while queued:
             yield next_result()
-    while queued:
-        yield next_result()
+    finally:
+        unstarted.clear()
+        queued.clear()
 
 
 def map_ahead(

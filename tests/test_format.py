@@ -135,7 +135,8 @@ def test_batches_are_found_in_an_index_whose_fields_come_in_any_order():
         ShardIndex(header_size_bytes=300, header_checksum=26, outline=b"\x1a\x00"),
         ShardIndex(batches=batches[1:]),
     ]
-    data = b"".join(part.SerializeToString() for part in parts)
+    unknown_group = b"\x3b" + parts[0].SerializeToString() + b"\x3c"
+    data = unknown_group + b"".join(part.SerializeToString() for part in parts)
     spans = field_spans(data, ShardIndex.BATCHES_FIELD_NUMBER)
     assert [ShardIndex.Batch.FromString(data[start:stop]) for start, stop in spans] == batches
 

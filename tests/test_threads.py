@@ -82,6 +82,22 @@ def test_computing_ahead_makes_each_call_once_and_raises_in_its_turn(threads):
     assert len(made) == len(set(made)) < 70
 
 
+def test_ctrl_c_in_a_later_call_comes_at_once():
+    has_started, go = threading.Event(), threading.Event()
+
+    def interrupted():
+        go.set()
+        raise KeyboardInterrupt
+
+    def calls():
+        yield lambda: (has_started.set(), go.wait(20))
+        assert has_started.wait(20)
+        yield interrupted
+
+    with pytest.raises(KeyboardInterrupt):
+        next(compute_ahead(calls(), 2))
+
+
 def test_computing_ahead_goes_on_without_threads(forbid_threads):
     forbid_threads()
-    assert list(compute_ahead((partial(abs, -n) for n in range(20)), 41)) == list(range(20))
+    assert list(compute_ahead((partial(abs, -n) for n in range(20)), 4)) == list(range(20))

@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 MAX_MESSAGE_BYTES = (1 << 31) - 1
-# Wire types. Those of no bytes start and end a group.
-_SIZED, _FIXED_BYTES = 2, {1: 8, 3: 0, 4: 0, 5: 4}
+# Wire types.
+_VARINT, _FIXED_64, _SIZED, _GROUP_START, _GROUP_END, _FIXED_32 = range(6)
 
 
 def varint(number: int) -> bytes:
@@ -33,15 +33,16 @@ def read_varint(data: Any, at: int) -> tuple[int, int]:
 
 def field_spans(message: Any, field_number: int) -> Iterator[tuple[int, int]]:
     """Where each content of a repeated field starts and stops, in a message that has parsed."""
-    at = 0
+    at = depth = 0
     while at < len(message):
         tag, at = read_varint(message, at)
-        if (wire_type := tag & 7) in _FIXED_BYTES:
-            at += _FIXED_BYTES[wire_type]
-            continue
-        number, at = read_varint(message, at)
+        wire_type = tag & 7
+        depth += (wire_type == _GROUP_START) - (wire_type == _GROUP_END)
+        at += {_FIXED_64: 8, _FIXED_32: 4}.get(wire_type, 0)
+        if wire_type in (_VARINT, _SIZED):
+            number, at = read_varint(message, at)
         if wire_type == _SIZED:
-            if tag >> 3 == field_number:
+            if tag >> 3 == field_number and not depth:
                 yield at, at + number
             at += number
 

@@ -19,7 +19,7 @@ def copy_from_addresses(addresses: npt.NDArray[np.int64], size: int) -> npt.NDAr
     Nothing is checked. The caller makes sure that they lie within arrays that it keeps alive.
     """
     offsets = addresses - 1
-    # This loop is tight enough for the processor to wait for many cache misses at once.
+    # Touch each address first: in so simple a copy, the processor overlaps the cache misses.
     _memory(1).take(offsets)
     return _memory(size).pick(offsets).view(np.uint8)
 

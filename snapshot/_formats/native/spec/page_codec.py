@@ -212,7 +212,7 @@ def _split_low(pages: Array, low_bytes: int) -> Array:
 
 
 def _widen_low(rows: Any, low_bytes: int, pages: Array) -> None:
-    """Undo `_split_low`, and leave anything in the other bytes. Each row has a code to spare."""
+    """Undo `_split_low`, with junk in the codes' other bytes. Each row has a code to spare."""
     size = low_bytes if low_bytes in UNSIGNED else pages.itemsize
     strides = (memoryview(rows).nbytes // len(pages), low_bytes)
     pages[:] = np.ndarray(pages.shape, UNSIGNED[size], rows, 0, strides)

@@ -14,6 +14,7 @@ from snapshot._convert.files import BATCH_BYTES, GIT_LFS_MAGIC, InputFile, Meter
 from snapshot._convert.formats.base import Contents, Request, Source, SourceFormat
 from snapshot._convert.formats.media_metadata import Metadata, is_metadata, names_files
 from snapshot._convert.formats.text import Csv, in_given_widths
+from snapshot._convert.runs import runs_within
 from snapshot._convert.tables import Table, pick_columns
 from snapshot._model.types import Field
 from snapshot._text import quote
@@ -75,7 +76,7 @@ class _MediaFormat(SourceFormat):
             return pa.record_batch({name: columns[name] for name in wanted}, schema)
 
         def batches() -> Iterator[Any]:
-            for run in _runs(files):
+            for run in runs_within(files, lambda file: file.size, BATCH_BYTES, _MAX_BATCH_ROWS):
                 yield batch_of(run)
                 meter.advance(sum(file.size for file in run))
 
@@ -151,18 +152,6 @@ def _forks_at(files: list[InputFile], depth: int) -> bool:
 
 def _folders_at(files: list[InputFile], depth: int) -> set[str]:
     return {file.parents[depth] for file in files if depth < len(file.parents)}
-
-
-def _runs(files: list[InputFile]) -> Iterator[list[InputFile]]:
-    run: list[InputFile] = []
-    size = 0
-    for file in files:
-        if run and (size + file.size > BATCH_BYTES or len(run) == _MAX_BATCH_ROWS):
-            yield run
-            run, size = [], 0
-        run.append(file)
-        size += file.size
-    yield run
 
 
 def _read(file: InputFile) -> bytes:

@@ -15,6 +15,7 @@ from snapshot._convert.flows import Batch, Flow
 from snapshot._convert.formats import tar
 from snapshot._convert.formats.base import Contents, Request, Source, SourceFormat
 from snapshot._convert.formats.npy import StoredArray
+from snapshot._convert.runs import runs_within
 from snapshot._convert.tables import pick_columns
 from snapshot._model.columns import Column, Lists, group, offsets_of
 from snapshot._model.columns.layout import with_nulls
@@ -56,6 +57,9 @@ class _Sample:
     file: InputFile
     key: str
     members: dict[str, Any]  # buffers, by extension
+
+    def size_bytes(self) -> int:
+        return len(self.key) + sum(map(len, self.members.values()))
 
     def error(self, extension: str, reason: object) -> SchemaError:
         cure = "to leave such members out, name the others with columns= (--columns)"
@@ -142,17 +146,7 @@ def _field(extension: str, data: Any) -> Field:
 
 
 def _runs(file: InputFile, meter: Meter) -> Iterator[list[_Sample]]:
-    run: list[_Sample] = []
-    size = 0
-    for sample in _samples(file, meter):
-        sample_bytes = len(sample.key) + sum(map(len, sample.members.values()))
-        if run and (size + sample_bytes > BATCH_BYTES or len(run) == _MAX_BATCH_ROWS):
-            yield run
-            run, size = [], 0
-        run.append(sample)
-        size += sample_bytes
-    if run:
-        yield run
+    return runs_within(_samples(file, meter), _Sample.size_bytes, BATCH_BYTES, _MAX_BATCH_ROWS)
 
 
 def _batch(root: Struct, run: list[_Sample]) -> Batch:

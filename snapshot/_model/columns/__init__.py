@@ -202,8 +202,10 @@ def take_ranges(column: Column, starts: Array, lengths: Array) -> Column:
     return take(column, expand_ranges(starts, lengths))
 
 
-def expand_ranges(starts: Array, lengths: Array) -> Array:
-    """Every index within the ranges, in order."""
+def expand_ranges(starts: Array, lengths: Array | int) -> Array:
+    """Every index within the ranges, in order. One number is the length of them all."""
+    if isinstance(lengths, int):
+        return (starts[:, None] + np.arange(lengths)).reshape(-1)
     offsets = offsets_of(lengths)
     indices: Array = np.repeat(starts - offsets[:-1], lengths)
     indices += np.arange(offsets[-1])

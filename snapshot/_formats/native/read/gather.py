@@ -84,18 +84,12 @@ def _gather_alike(
     base, step = (_for_each_item(rows[column], counts) for column in (BASE, STEP))
     positions: range | Array = range(0)
     if encoding.name == LINEAR and (isinstance(step, np.ndarray) or step or not encoding.code_size):
-        positions = _positions(starts, counts)
+        positions = expand_ranges(starts, counts)
     try:
         return encoding.decode(codes, positions, base, step, table.entries.array)
     except ValueError:
         _find_culprit(table, tensors, starts, counts)
         raise
-
-
-def _positions(starts: Array, counts: Counts) -> Array:
-    if isinstance(counts, int):
-        return (starts[:, None] + np.arange(counts)).reshape(-1)
-    return expand_ranges(starts, counts)
 
 
 def _for_each_item(values: Array, counts: Counts) -> int | Array:

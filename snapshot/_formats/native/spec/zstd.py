@@ -89,8 +89,7 @@ def decompress(frame: Bytes, size: int, dictionary: Dictionary | None) -> bytes:
         # Otherwise the frame's own claim would decide how much is allocated.
         if zstandard.frame_content_size(frame) != size:
             raise ValueError("a page has the wrong size")
-        # One frame, with nothing after it. Naming these arguments would cost a tenth of the call.
-        return _contexts.decompressors[dictionary].decompress(frame, size, False, False)
+        return _contexts.decompressors[dictionary].decompress(frame, allow_extra_data=False)
     except zstandard.ZstdError as error:
         raise ValueError(f"a page does not decompress: {error}") from error
 

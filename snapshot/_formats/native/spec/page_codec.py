@@ -118,13 +118,13 @@ class PageCodec:
             output.data[:] = data
             return
         if not self.is_filtered:
-            zstd.decompress_into(data, output.data, self.dictionary)
+            zstd.decompress_into(data, output, self.dictionary)
             return
         pages = output.view(UNSIGNED[self.code_size]).reshape(len(starts), -1)
         if self.compressed_planes:
             self._decode_planes(data, starts, pages)
         else:
-            zstd.decompress_into(data, output.data, self.dictionary)
+            zstd.decompress_into(data, output, self.dictionary)
         if self.delta_stride:
             _sum_rows(pages.reshape(len(starts), -1, self.delta_stride))
 
@@ -139,7 +139,7 @@ class PageCodec:
             spans = zip((starts + raw_bytes).tolist(), ends, strict=True)
             data = b"".join([view[start:stop] for start, stop in spans])
         planes = allocate(pages.size * self.compressed_planes)
-        zstd.decompress_into(data, planes.data, self.dictionary)
+        zstd.decompress_into(data, planes, self.dictionary)
         _merge_planes(planes.reshape(count, -1, page_codes).swapaxes(0, 1), self.low_bytes, pages)
 
     def decode_part(self, page: Bytes, num_codes: int, start: int, stop: int) -> Bytes:

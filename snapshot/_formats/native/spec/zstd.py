@@ -8,6 +8,7 @@ import numpy as np
 import zstandard
 
 from snapshot._formats.native.spec.frames import checksum
+from snapshot._model.types.dtypes import Array
 from snapshot._storage import Bytes
 
 # How hard to look for repeats. Above 0, these are zstd's own levels.
@@ -89,18 +90,28 @@ def decompress(frame: Bytes, size: int, dictionary: Dictionary | None) -> bytes:
         # Otherwise the frame's own claim would decide how much is allocated.
         if zstandard.frame_content_size(frame) != size:
             raise ValueError("a page has the wrong size")
-        return _contexts.decompressors[dictionary].decompress(frame, allow_extra_data=False)
+        # The last is `allow_extra_data`. By name, it would double the cost of a small frame.
+        return _contexts.decompressors[dictionary].decompress(frame, 0, False, False)
     except zstandard.ZstdError as error:
         raise ValueError(f"a page does not decompress: {error}") from error
 
 
-def decompress_into(frames: Bytes, output: memoryview, dictionary: Dictionary | None) -> None:
-    """Fill `output` exactly from consecutive frames, or raise `ValueError`."""
+def decompress_into(frames: Bytes, output: Array, dictionary: Dictionary | None) -> None:
+    """Fill the bytes of `output` exactly from consecutive frames, or raise `ValueError`.
+
+    zstandard takes the GIL back after each frame, so a thread stalls whenever another runs Python.
+    Arrow does not, which is worth a copy, but it has no dictionaries.
+    """
+    import pyarrow as pa
+
     try:
+        if dictionary is None:
+            output[:] = np.frombuffer(pa.decompress(frames, len(output), "zstd"), np.uint8)
+            return
         reader = _contexts.decompressors[dictionary].stream_reader(frames, read_across_frames=True)
-        if reader.readinto(output) != len(output) or reader.read(1):
+        if reader.readinto(output.data) != len(output) or reader.read(1):
             raise ValueError("a page has the wrong size")
-    except zstandard.ZstdError as error:
+    except (zstandard.ZstdError, OSError) as error:
         raise ValueError(f"a page does not decompress: {error}") from error
 
 

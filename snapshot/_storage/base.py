@@ -1,7 +1,7 @@
 """What the formats need from a file system."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from types import TracebackType
@@ -38,6 +38,8 @@ class File(ABC):
     # The same bytes, and where they start in memory.
     view = memoryview(b"")
     address = 0
+    # The same again, as the items of any dtype that is looked up.
+    arrays: Mapping[np.dtype[Any], npt.NDArray[Any]]
     # As for `Folder`.
     concurrent_reads: int = 1
 

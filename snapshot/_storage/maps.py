@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -86,6 +86,17 @@ def _max_map_count() -> int:
         return 65_530  # the kernel's default
 
 
+class _Arrays(dict[np.dtype[Any], npt.NDArray[Any]]):
+    __slots__ = ("_mapping",)
+
+    def __init__(self, mapping: Mapping) -> None:
+        self._mapping = mapping
+
+    def __missing__(self, dtype: np.dtype[Any]) -> npt.NDArray[Any]:
+        count = len(self._mapping) // dtype.itemsize
+        return self.setdefault(dtype, np.frombuffer(self._mapping, dtype, count))
+
+
 class MappedFile(File):
     """Once it is read by ranges, the disk is asked only for what is touched or hinted at.
 
@@ -96,6 +107,7 @@ class MappedFile(File):
         self.mapping = mapping
         self.view = mapping.data
         self.address = mapping.ctypes.data
+        self.arrays = _Arrays(mapping)
         self._reads_ahead = True
         self._probes_left = _PROBES_AFTER_A_MISS
         self.path = path

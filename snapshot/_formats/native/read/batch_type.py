@@ -91,7 +91,8 @@ class Projection:
 
     def _array(self, number: int, like: Array) -> StoredArray:
         self.tensors.append((number, like))
-        return StoredArray(len(self.tensors) - 1, like.shape[1:], math.prod(like.shape[1:]))
+        row_shape = like.shape[1:]
+        return StoredArray(len(self.tensors) - 1, like.dtype, row_shape, math.prod(row_shape))
 
 
 def holds_byte_strings(lists: Lists) -> bool:

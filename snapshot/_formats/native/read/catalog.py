@@ -13,8 +13,9 @@ import numpy as np
 
 from snapshot._formats.native.read.batch import LARGE_BATCH_BYTES, SMALL_BATCH_BYTES, StoredBatch
 from snapshot._formats.native.read.batch_type import Projection
-from snapshot._formats.native.read.fetch import Fetch, compile_fetch
+from snapshot._formats.native.read.fetch import compile_fetch
 from snapshot._formats.native.read.growing import Growing
+from snapshot._formats.native.read.plain_fetch import Fetch
 from snapshot._formats.native.read.shard import Shard, Types
 from snapshot._formats.native.read.table import TensorTable
 from snapshot._formats.native.spec.manifest import Manifest
@@ -51,11 +52,11 @@ class BatchKind:
 
     projection: Projection
     is_large: bool
-    fetch: Fetch
 
 
-# A batch's kind, its first tensor, its first record, and the size of its columns in memory.
-LoadedBatch: TypeAlias = tuple[BatchKind, int, int, int]
+# A batch's kind, its first tensor, its first record, the size of its columns in memory, and the
+# function that reads one of its records.
+LoadedBatch: TypeAlias = tuple[BatchKind, int, int, int, Fetch]
 
 
 class ScannedBatch(NamedTuple):
@@ -80,6 +81,7 @@ class Fields:
         self.node = project(root, selection)
         self.kinds: list[BatchKind] = []
         self.kind_numbers: dict[tuple[Projection, bool], int] = {}
+        self.fetches: dict[tuple[Projection, bool], Fetch] = {}
         self.loaded: dict[int, LoadedBatch] = {}
         # By batch, the number of its kind and its first tensor; -1 where it is not loaded.
         self.columns = Growing(np.int64, (2,))
@@ -177,7 +179,7 @@ class Catalog:
                     )
                     continue
                 loaded = self._load(batch, self._keep(number, shard)[1] + position, fields)
-            kind, first, _, raw_bytes = loaded
+            kind, first, _, raw_bytes, _ = loaded
             yield ScannedBatch(self.table, first, kind.projection, rows, raw_bytes)
 
     def _positions(self, start: int, stop: int) -> Iterator[tuple[int, Shard, int]]:
@@ -223,19 +225,23 @@ class Catalog:
             if number not in fields.loaded:
                 first = batch.add_to(self.table, projection)
                 if key not in fields.kind_numbers:
-                    fetch = compile_fetch(
-                        self.table, projection.column, projection.node, fields.node
-                    )
-                    fields.kinds.append(BatchKind(*key, fetch))
+                    fields.kinds.append(BatchKind(*key))
                     fields.kind_numbers[key] = len(fields.kinds) - 1
-                    self._grow(_KIND_TENSOR_BYTES * len(projection.tensors))
-                kind = fields.kind_numbers[key]
+                kind, fetch = fields.kind_numbers[key], self._fetch(projection, first, fields)
                 self._extend(fields)
                 fields.columns.array[number] = kind, first
                 first_record = batch.place.records.start
-                fields.loaded[number] = fields.kinds[kind], first, first_record, raw_bytes
+                fields.loaded[number] = fields.kinds[kind], first, first_record, raw_bytes, fetch
                 self._grow(_LOADED_BATCH_BYTES)
         return fields.loaded[number]
+
+    def _fetch(self, projection: Projection, first: int, fields: Fields) -> Fetch:
+        are_plain = self.table.are_plain(range(first, first + len(projection.tensors)))
+        if (key := (projection, are_plain)) not in fields.fetches:
+            column, stored = projection.column, projection.node
+            fields.fetches[key] = compile_fetch(self.table, column, stored, fields.node, are_plain)
+            self._grow(_KIND_TENSOR_BYTES * len(projection.tensors))
+        return fields.fetches[key]
 
     def _grow(self, size_bytes: int) -> None:
         self._size_bytes += size_bytes

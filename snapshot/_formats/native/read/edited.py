@@ -117,8 +117,8 @@ class EditedSource(Source, StoredSnapshot):
             for track, records_before, catalog, fields in cursors:
                 row = index + bisect_right(records_before, index)
                 try:
-                    kind, first, first_row, _ = catalog.batch_of(row, fields)
-                    values = kind.fetch(first, row - first_row)
+                    _, first, first_row, _, fetch = catalog.batch_of(row, fields)
+                    values = fetch(first, row - first_row)
                 except SnapshotError as error:
                     track.renumber(error)
                     raise

@@ -6,11 +6,13 @@ The common kinds of field go straight from their codes to a value; the rest take
 import math
 import struct
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from snapshot._formats.native.read import plain_fetch
 from snapshot._formats.native.read.batch_type import widen
+from snapshot._formats.native.read.plain_fetch import Fetch
 from snapshot._formats.native.read.run import read_codes, read_items
 from snapshot._formats.native.read.stored_columns import (
     CodedStrings,
@@ -21,28 +23,31 @@ from snapshot._formats.native.read.stored_columns import (
     length_of,
 )
 from snapshot._formats.native.read.table import TensorTable
-from snapshot._formats.native.spec.encodings import LINEAR, PLAIN, signed
+from snapshot._formats.native.spec.encodings import DICTIONARY, signed
 from snapshot._formats.source import FlatTensor
 from snapshot._model.columns import Lists, items_of
 from snapshot._model.columns.layout import Form, form_of
 from snapshot._model.python.decode import to_values
 from snapshot._model.types import Field, Node, Struct
 
-# Given where a batch's tensors start in the table, and a row of that batch.
-Fetch: TypeAlias = Callable[[int, int], Any]
-
-_CODE_PAIRS = {
-    size: struct.Struct(f"<2{code}").unpack for size, code in zip([1, 2, 4, 8], "BHIq", strict=True)
-}
+# By the size of an int64's code, the functions that read one, and two.
+_FORMATS = {1: "B", 2: "H", 4: "I", 8: "q"}
+_ONE_CODE = {size: struct.Struct(f"<{code}").unpack for size, code in _FORMATS.items()}
+_TWO_CODES = {size: struct.Struct(f"<2{code}").unpack for size, code in _FORMATS.items()}
 
 
-def compile_fetch(table: TensorTable, column: StoredColumn, stored: Node, wanted: Node) -> Fetch:
-    """The function that gives a row's value as type `wanted`."""
+def compile_fetch(
+    table: TensorTable, column: StoredColumn, stored: Node, wanted: Node, are_plain: bool
+) -> Fetch:
+    """The function that gives a row's value as type `wanted`. For `are_plain`, see the table."""
     if isinstance(stored, Struct) and isinstance(wanted, Struct):
         if isinstance(column, StoredGroup):
-            return _struct(table, column, stored, wanted)
+            return _struct(table, column, stored, wanted, are_plain)
     elif isinstance(stored, Field) and isinstance(wanted, Field) and stored.is_dense:
-        fetch = (_nullable if stored.nullable else _field)(table, column, stored)
+        if stored.nullable:
+            fetch = _nullable(table, column, stored)
+        else:
+            fetch = _field(table, column, stored, are_plain)
         if fetch is not None:
             return fetch
 
@@ -53,10 +58,12 @@ def compile_fetch(table: TensorTable, column: StoredColumn, stored: Node, wanted
     return fetch_any
 
 
-def _struct(table: TensorTable, column: StoredGroup, stored: Struct, wanted: Struct) -> Fetch:
+def _struct(
+    table: TensorTable, column: StoredGroup, stored: Struct, wanted: Struct, are_plain: bool
+) -> Fetch:
     children = dict(zip(stored.members, column.children, strict=True))
     members = [
-        (key, compile_fetch(table, children[key], stored.members[key], member))
+        (key, compile_fetch(table, children[key], stored.members[key], member, are_plain))
         for key, member in wanted.members.items()
     ]
 
@@ -74,7 +81,7 @@ def _struct(table: TensorTable, column: StoredGroup, stored: Struct, wanted: Str
 def _nullable(table: TensorTable, column: StoredColumn, field: Field) -> Fetch | None:
     if not isinstance(column, StoredLists):
         return None  # a nullable uint8 is stored like a string, and so may be coded
-    bounds, fetch = _bounds(table, column), _field(table, column.items, field)
+    bounds, fetch = _bounds(table, column), _field(table, column.items, field, are_plain=False)
     if fetch is None:
         return None
 
@@ -85,59 +92,61 @@ def _nullable(table: TensorTable, column: StoredColumn, field: Field) -> Fetch |
     return fetch_or_none
 
 
-def _field(table: TensorTable, column: StoredColumn, field: Field) -> Fetch | None:
+def _field(table: TensorTable, column: StoredColumn, field: Field, are_plain: bool) -> Fetch | None:
     """For a dense field, nulls aside."""
     if isinstance(column, StoredArray):
-        return _stacked(table, column, field.item.numpy)
+        return (plain_fetch.stacked if are_plain and column.row_items else _stacked)(table, column)
     if isinstance(column, CodedStrings):
         return _coded(table, column, field)
-    form, kind = form_of(field), field.item.kind
     if not (isinstance(column, StoredLists) and isinstance(column.items, StoredArray)):
         return None
+    if field.item.kind == "decimal":
+        return None
+    to_string = bytes.decode if field.item.kind == "text" else bytes
+    to_value = None if form_of(field) is Form.FLAT else to_string
+    if are_plain:
+        return plain_fetch.run(table, column.offsets, column.items, to_value)
     bounds, tensor = _bounds(table, column), column.items.tensor
-    if form is Form.FLAT:
 
-        def fetch_vector(first: int, row: int) -> Any:
-            start, stop = bounds(first, row)
-            return read_items(table, first + tensor, start, stop)
-
-        return fetch_vector
-
-    def fetch_string(first: int, row: int) -> Any:
+    def fetch_run(first: int, row: int) -> Any:
         start, stop = bounds(first, row)
+        if to_value is None:
+            return read_items(table, first + tensor, start, stop)
         data, _, _, _ = read_codes(table, first + tensor, start, stop)  # bytes are always plain
-        return str(data, "utf-8") if is_text else bytes(data)
+        return to_value(bytes(data))
 
-    is_text = kind == "text"
-    return None if kind == "decimal" else fetch_string
+    return fetch_run
 
 
 def _coded(table: TensorTable, column: CodedStrings, field: Field) -> Fetch | None:
-    codes = _stacked(table, column.codes, np.dtype(np.int32))
-    fetch = _field(table, column.values, field)
+    codes = _stacked(table, column.codes)
+    fetch = _field(table, column.values, field, are_plain=False)
     return fetch and (lambda first, row: fetch(first, int(codes(first, row))))
 
 
-def _stacked(table: TensorTable, column: StoredArray, dtype: np.dtype[Any]) -> Fetch:
+def _stacked(table: TensorTable, column: StoredArray) -> Fetch:
     tensor, count, shape = column.tensor, column.row_items, column.row_shape
 
-    def fetch_tensor(first: int, row: int) -> Any:
-        items = read_items(table, first + tensor, row * count, (row + 1) * count)
-        return items.reshape(shape) if len(shape) > 1 else items
+    def fetch_items(first: int, row: int) -> Any:
+        return read_items(table, first + tensor, start := row * count, start + count)
 
+    if len(shape) == 1:
+        return fetch_items
     if shape:
-        return fetch_tensor
-    if dtype != np.int64:
+        return lambda first, row: fetch_items(first, row).reshape(shape)
+    if column.dtype != np.int64:
         return lambda first, row: read_items(table, first + tensor, row, row + 1)[0]
 
     def fetch_integer(first: int, row: int) -> Any:
         """In Python's arithmetic, which beats numpy's on one value."""
-        code, encoding, base, step = read_codes(table, first + tensor, row, row + 1)
-        if encoding.name == LINEAR:
-            return np.int64(signed(base + step * row + int.from_bytes(code, "little")))
-        if encoding.name == PLAIN:
-            return np.frombuffer(code, dtype)[0]
-        return read_items(table, first + tensor, row, row + 1)[0]
+        code, scheme, base, step = read_codes(table, first + tensor, row, row + 1)
+        if scheme.encoding.name == DICTIONARY:
+            return read_items(table, first + tensor, row, row + 1)[0]
+        value = base + step * row + (_ONE_CODE[scheme.codec.code_size](code)[0] if code else 0)
+        try:
+            return np.int64(value)
+        except OverflowError:
+            return np.int64(signed(value))
 
     return fetch_integer
 
@@ -147,11 +156,11 @@ def _bounds(table: TensorTable, lists: StoredLists) -> Callable[[int, int], tupl
     tensor = lists.offsets.tensor
 
     def bounds(first: int, row: int) -> tuple[int, int]:
-        codes, encoding, base, step = read_codes(table, first + tensor, row, row + 2)
-        if encoding.name not in (PLAIN, LINEAR):
+        codes, scheme, base, step = read_codes(table, first + tensor, row, row + 2)
+        if scheme.encoding.name == DICTIONARY:
             start, stop = read_items(table, first + tensor, row, row + 2).tolist()
             return start, stop
-        start, stop = _CODE_PAIRS[encoding.code_size](codes) if codes else (0, 0)
+        start, stop = _TWO_CODES[scheme.codec.code_size](codes) if codes else (0, 0)
         base += step * row
         return base + start, base + step + stop
 

@@ -10,10 +10,12 @@ from snapshot._formats.native.read.table import (
     CHECKSUM,
     OFFSET,
     TENSOR_BYTES,
+    Scheme,
     TensorTable,
+    unpack_pages,
     unpack_tensor,
 )
-from snapshot._formats.native.spec.encodings import PLAIN, Encoding, signed
+from snapshot._formats.native.spec.encodings import PLAIN, signed
 from snapshot._formats.native.spec.frames import checksum
 from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
@@ -28,21 +30,21 @@ _FEW_PAGES = 3
 
 def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
     """Those of the items in C order, read-only; a view of the map if they are stored as is."""
-    codes, encoding, base, step = read_codes(table, tensor, start, stop)
-    if encoding.name == PLAIN:
-        return np.frombuffer(codes, encoding.dtype)
+    codes, scheme, base, step = read_codes(table, tensor, start, stop)
+    if scheme.encoding.name == PLAIN:
+        return np.frombuffer(codes, scheme.encoding.dtype)
     try:
-        items = encoding.decode(codes, range(start, stop), base, step, table.entries.array)
+        items = scheme.decode(codes, range(start, stop), base, step, table.entries.array)
     except ValueError as error:
         raise table.damage(tensor, str(error)) from error
-    items.setflags(write=False)
+    items.setflags(False)  # `write`, which takes three times as long by name
     return items
 
 
 def read_codes(
     table: TensorTable, tensor: int, start: int, stop: int
-) -> tuple[Bytes, Encoding, int, int]:
-    """The codes of those items, with their encoding and its base and step.
+) -> tuple[Bytes, Scheme, int, int]:
+    """The codes of those items, with their scheme and their base and step.
 
     A single record takes a few of these calls and little else, so the usual cases are written out.
     """
@@ -50,57 +52,67 @@ def read_codes(
         table.tensors.view, tensor * TENSOR_BYTES
     )
     scheme = table.schemes[number]
-    encoding = scheme.encoding
-    size = encoding.code_size
+    size = scheme.codec.code_size
     if not (0 <= start < stop <= num_items and size):
         if 0 <= start <= stop <= num_items:
-            return b"", encoding, base, step
+            return b"", scheme, base, step
         raise table.bad_offsets(tensor)
-    first, last = first_page + start // page_items, first_page + (stop - 1) // page_items
     file, is_unread = table.places[tensor].file, table.is_unread.view
+    first, last = first_page + start // page_items, first_page + (stop - 1) // page_items
     if scheme.is_in_place:
-        if last - first > 1:
-            if 1 in is_unread[first : last + 1]:
-                _read_pages(table, tensor, range(first, last + 1))
-        elif is_unread[first] or is_unread[last]:
-            page_bytes, end = page_items * size, offset + num_items * size
-            low = offset + (first - first_page) * page_bytes
-            middle = low + (last - first) * page_bytes
-            high = middle + page_bytes if middle + page_bytes < end else end
-            file.prefetch(low, high - low)
-            if first < last:
-                _verify_page(table, tensor, first, file.view[low:middle])
-            _verify_page(table, tensor, last, file.view[middle:high])
-        return file.view[offset + start * size : offset + stop * size], encoding, base, step
+        if first < last or is_unread[first]:
+            verify_run(table, tensor, size, start, stop)
+        return file.view[offset + start * size : offset + stop * size], scheme, base, step
     skipped = start - start % page_items
     start, stop, left = start - skipped, stop - skipped, num_items - skipped
     codes: Bytes = b""
     try:
         if last - first >= _FEW_PAGES:
             codes = _decode_pages(table, tensor, first, last + 1)
-            return codes[start * size : stop * size], encoding, base, step
+            return codes[start * size : stop * size], scheme, base, step
         edges, data = table.edges.view, file.view
-        low, shift = edges[first], offset - edges[first_page]
+        shift = offset - edges[first_page]
+        low, end = edges[first] + shift, edges[last + 1] + shift
         if not file.address:
-            data, shift = file.read(low + shift, edges[last + 1] - low), -low
+            data, shift, low, end = file.read(low, end - low), shift - low, 0, end - low
         elif is_unread[last]:
-            file.prefetch(low + shift, edges[last + 1] - low)
-        while stop > 0:
-            page = data[edges[first] + shift : edges[first + 1] + shift]
-            _verify_page(table, tensor, first, page)
-            count = page_items if page_items < left else left
-            part = scheme.codec.decode_part(page, count, start, count if count < stop else stop)
-            codes = b"".join((codes, part)) if codes else part
-            first, start, stop, left = first + 1, 0, stop - count, left - count
+            file.prefetch(low, end - low)
+            is_unread[first] = is_unread[last] = 0
+        while True:
+            high = end if first == last else edges[first + 1] + shift
+            page = data[low:high]
+            if table.verify and checksum(page) != table.checksums.view[first]:
+                raise table.bad_page(tensor, first)
+            if first == last:
+                count = page_items if page_items < left else left
+                part = scheme.codec.decode_part(page, count, start, stop)
+                return b"".join((codes, part)) if codes else part, scheme, base, step
+            codes = b"".join((codes, scheme.codec.decode_part(page, page_items, start, page_items)))
+            first, low, start, stop, left = first + 1, high, 0, stop - page_items, left - page_items
     except ValueError as error:
         raise table.damage(tensor, str(error)) from error
-    return codes, encoding, base, step
 
 
-def _verify_page(table: TensorTable, tensor: int, page: int, stored: memoryview) -> None:
-    if table.verify and checksum(stored) != table.checksums.view[page]:
-        raise table.bad_page(tensor, page)
-    table.is_unread.view[page] = 0
+def verify_run(table: TensorTable, tensor: int, code_size: int, start: int, stop: int) -> None:
+    """Verify the unread pages that hold those codes of a tensor that is used in place."""
+    offset, first_page, page_items, length = unpack_pages(table.tensors.view, tensor * TENSOR_BYTES)
+    is_unread = table.is_unread.view
+    page, last = first_page + start // page_items, first_page + (stop - 1) // page_items
+    if last - page > 1:
+        if 1 in is_unread[page : last + 1]:
+            _read_pages(table, tensor, range(page, last + 1))
+    elif is_unread[page] or is_unread[last]:
+        file, page_bytes = table.places[tensor].file, page_items * code_size
+        low, end = offset + (page - first_page) * page_bytes, offset + length * code_size
+        middle = low if page == last else low + page_bytes
+        high = middle + page_bytes if middle + page_bytes < end else end
+        file.prefetch(low, high - low)
+        if table.verify:
+            if page < last and checksum(file.view[low:middle]) != table.checksums.view[page]:
+                raise table.bad_page(tensor, page)
+            if checksum(file.view[middle:high]) != table.checksums.view[last]:
+                raise table.bad_page(tensor, last)
+        is_unread[page] = is_unread[last] = 0
 
 
 def _read_pages(table: TensorTable, tensor: int, pages: range) -> memoryview:

@@ -124,7 +124,7 @@ class NativeSource(Source, StoredSnapshot):
         if start < stop:  # within one batch, which is usual, skip the set-up of a scan
             catalog = self.open_catalog()
             fields, table = catalog.fields(selection), catalog.table
-            kind, first, first_record, _ = catalog.batch_of(start, fields)
+            kind, first, first_record, *_ = catalog.batch_of(start, fields)
             records = table.places[first].records
             if stop <= records.stop and stop - start < len(records):
                 low, high = start - first_record, stop - first_record
@@ -158,14 +158,14 @@ class NativeSource(Source, StoredSnapshot):
                 current = catalog, catalog.fields(selection)
             catalog, fields = current
             report_read(self._folder, self._manifest)
-            kind, first, first_record, _ = catalog.batch_of(index, fields)
-            return kind.fetch(first, index - first_record)
+            _, first, first_record, _, fetch = catalog.batch_of(index, fields)
+            return fetch(first, index - first_record)
 
         return read_record
 
     def open_tensor(self, index: int, path: Path) -> FlatTensor | None:
         catalog = self.open_catalog()
-        kind, first, first_record, _ = catalog.batch_of(index, catalog.fields(select([path])))
+        kind, first, first_record, *_ = catalog.batch_of(index, catalog.fields(select([path])))
         node, column = kind.projection.node, kind.projection.column
         tensor = flat_tensor(catalog.table, first, node, column, index - first_record)
         return tensor or super().open_tensor(index, path)

@@ -5,11 +5,12 @@ One serves every batch of its type: `first` is where that batch's tensors start 
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from snapshot._formats.native.read.gather import Counts, gather
+from snapshot._formats.native.read.gather import are_equal, gather
+from snapshot._formats.native.read.pieces import Counts
 from snapshot._formats.native.read.run import read_items
 from snapshot._formats.native.read.table import NUM_ROWS, TensorTable
 from snapshot._formats.native.spec.encodings import MAX_ENCODED_BYTES
@@ -20,6 +21,7 @@ from snapshot._model.types.dtypes import Array
 @dataclass(frozen=True, slots=True)
 class StoredArray:
     tensor: int  # counted from the batch's first
+    dtype: np.dtype[Any]
     row_shape: tuple[int, ...]
     row_items: int
 
@@ -87,7 +89,7 @@ class StoredLists:
             wrong[np.arange(len(lows)).repeat(counts)[(afters < befores).reshape(-1)]] = True
             raise table.bad_offsets(int(firsts[wrong.argmax()]) + self.offsets.tensor)
         spans = highs - lows
-        are_even = not np.count_nonzero(spans != spans[0])
+        are_even = are_equal(spans)
         items = self.items.gather(table, firsts, lows, int(spans[0]) if are_even else spans)
         if are_even and isinstance(counts, int) and counts == 1:
             return Lists(even_offsets(len(spans), int(spans[0])), items)
@@ -183,5 +185,5 @@ def length_of(column: StoredColumn, table: TensorTable, first: int) -> int:
 
 def _lengths_of(column: StoredColumn, table: TensorTable, firsts: Array) -> Array:
     tensor, surplus = column.counted_by
-    lengths: Array = table.tensors.array[:, NUM_ROWS][firsts + tensor]
+    lengths = table.column(NUM_ROWS, firsts + tensor)
     return lengths - surplus if surplus else lengths

@@ -16,6 +16,7 @@ from snapshot._formats.native.spec import zstd
 from snapshot._formats.native.spec.encodings import (
     DICTIONARY,
     PLAIN,
+    Decoder,
     Encoding,
     parse_encoding,
     parse_line,
@@ -57,7 +58,8 @@ class _Row(NamedTuple):
 OFFSET, FIRST_PAGE, PAGE_ITEMS, NUM_ITEMS, SCHEME, BASE, STEP = range(7)
 NUM_ROWS, ADDRESS, CHECKSUM = range(7, 10)
 TENSOR_BYTES = 8 * len(_Row._fields)
-# A row's members up to `step`, given the table's bytes and the row's offset in them.
+# A row's members up to `num_items` or `step`, given the table's bytes and the row's offset in them.
+unpack_pages = struct.Struct(f"{NUM_ITEMS + 1}q").unpack_from
 unpack_tensor = struct.Struct(f"{STEP + 1}q").unpack_from
 _PAGE_BYTES = 17  # in `edges`, `checksums` and `is_unread`
 
@@ -82,6 +84,7 @@ class Scheme:
     codec: PageCodec
     # Whether the codes can be used where they lie in a map. Their pages are then verified once.
     is_in_place: bool
+    decode: Decoder
 
 
 class TensorTable:
@@ -180,7 +183,8 @@ class TensorTable:
         if number is None:
             encoding = parse_encoding(pages, dtype)
             codec = parse_codec(pages, encoding.code_size, place.find_dictionary)
-            self.schemes.append(Scheme(encoding, codec, is_mapped and not codec.is_compressed))
+            is_in_place = is_mapped and not codec.is_compressed
+            self.schemes.append(Scheme(encoding, codec, is_in_place, encoding.decoder()))
             number = self._scheme_numbers[key] = len(self.schemes) - 1
         return number
 
@@ -210,6 +214,20 @@ class TensorTable:
             raise ValueError("a tensor's pages disagree with its size")
         if row.offset + stored_bytes > file.size:
             raise ValueError("a tensor's pages lie outside the file")
+
+    def are_plain(self, tensors: range) -> bool:
+        """Whether all their items lie in a map as they are, and aligned."""
+        rows = self.tensors.view
+        for tensor in tensors:
+            scheme = self.schemes[rows[tensor, SCHEME]]
+            is_plain = scheme.is_in_place and scheme.encoding.name == PLAIN
+            if not is_plain or rows[tensor, OFFSET] % scheme.encoding.code_size:
+                return False
+        return True
+
+    def column(self, number: int, tensors: Array) -> Array:
+        values: Array = self.tensors.array[:, number][tensors]
+        return values
 
     def num_rows(self, tensor: int) -> int:
         count: int = self.tensors.view[tensor, NUM_ROWS]

@@ -8,8 +8,9 @@
 | decimal | `(base + code[i]) / 10 ** exponent`: floats that were rounded to a few digits |
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -29,11 +30,12 @@ DECIMAL_LIMITS: dict[np.dtype[Any], tuple[int, int]] = {
     np.dtype("f8"): (22, 53),
 }
 
-# As arrays, which numpy divides by sooner than it does by Python's numbers.
-_POWERS_OF_TEN = {
-    dtype.itemsize: [np.array(10.0**exponent, dtype) for exponent in range(most + 1)]
-    for dtype, (most, _) in DECIMAL_LIMITS.items()
-}
+# A signed base or step: one for all the items, or one for each.
+Term: TypeAlias = int | Array
+# From codes, their positions, a base, a step and all dictionaries' entries, to the items. For a
+# dictionary, the tensor's own entries are `step` of them from `base`.
+Decoder: TypeAlias = Callable[[Any, range | Array, Term, Term, Array], Array]
+
 _CODE_SIZES = {LINEAR: (0, 1, 2, 4), DICTIONARY: (1, 2), DECIMAL: (1, 2, 4)}
 _FEW_ITEMS = 1 << 16  # whose temporaries stay in the cache
 
@@ -47,55 +49,75 @@ class Encoding:
     code_size: int
     exponent: int = 0
 
-    def decode(
-        self,
-        codes: Any,
-        positions: range | Array,
-        base: int | Array,
-        step: int | Array,
-        entries: Array | None = None,
-    ) -> Array:
-        """The items at `positions`. `base` and `step` are signed; as arrays, one for each item.
+    def decoder(self) -> Decoder:
+        """A function with everything looked up beforehand, since it may get just a few codes."""
+        decoders = {PLAIN: _plain, LINEAR: _linear, DICTIONARY: _dictionary, DECIMAL: _decimal}
+        return decoders[self.name](self)
 
-        For a dictionary they say which of `entries` are the tensor's: `step` of them from `base`.
-        """
-        name, size = self.name, self.code_size
-        if name == PLAIN:
-            return np.frombuffer(codes, self.dtype)
-        numbers = np.frombuffer(codes, UNSIGNED[size]) if size else np.zeros(len(positions), "u1")
-        if name == DICTIONARY:
-            assert entries is not None
-            return self._look_up(numbers, entries, base, step)
-        dtype = UNSIGNED[self.dtype.itemsize] if name == LINEAR else self.dtype
-        if len(numbers) < _FEW_ITEMS:
-            items = numbers.astype(dtype)
+
+def _plain(encoding: Encoding) -> Decoder:
+    dtype = encoding.dtype
+    return lambda codes, positions, base, step, entries: np.frombuffer(codes, dtype)
+
+
+def _linear(encoding: Encoding) -> Decoder:
+    code_dtype, is_integer = UNSIGNED.get(encoding.code_size), encoding.dtype.kind in "iu"
+    dtype = encoding.dtype if is_integer else UNSIGNED[encoding.dtype.itemsize]
+
+    def decode(codes: Any, positions: range | Array, base: Term, step: Term, _: Array) -> Array:
+        if code_dtype is None:
+            items = np.zeros(len(positions), dtype)
         else:
-            items = allocate(len(numbers), dtype)
-            items[:] = numbers
-        if name == LINEAR and (isinstance(step, np.ndarray) or step):
+            items = _widened(np.frombuffer(codes, code_dtype), dtype)
+        if not isinstance(step, int) or step:
             if isinstance(positions, range):
                 positions = np.arange(positions.start, positions.stop)
             base = positions * step + base
-        if isinstance(base, np.ndarray) or base:
+        if not isinstance(base, int) or base:
             items += np.asarray(base).astype(dtype)
-        if name == LINEAR:
-            return items.view(self.dtype)
-        items /= _POWERS_OF_TEN[dtype.itemsize][self.exponent]
+        return items if is_integer else items.view(encoding.dtype)
+
+    return decode
+
+
+def _decimal(encoding: Encoding) -> Decoder:
+    dtype, code_dtype = encoding.dtype, UNSIGNED[encoding.code_size]
+    power = np.array(10.0**encoding.exponent, dtype)  # numpy divides by an array sooner
+
+    def decode(codes: Any, positions: range | Array, base: Term, step: Term, _: Array) -> Array:
+        items = _widened(np.frombuffer(codes, code_dtype), dtype)
+        if not isinstance(base, int) or base:
+            items += np.asarray(base).astype(dtype)
+        items /= power
         return items
 
-    def _look_up(
-        self, codes: Array, entries: Array, first: int | Array, count: int | Array
-    ) -> Array:
-        if (codes >= count).any():
+    return decode
+
+
+def _dictionary(encoding: Encoding) -> Decoder:
+    dtype, code_dtype = encoding.dtype, UNSIGNED[encoding.code_size]
+
+    def decode(codes: Any, _: range | Array, first: Term, count: Term, entries: Array) -> Array:
+        numbers, entries = np.frombuffer(codes, code_dtype), entries.view(dtype)
+        if (numbers >= count).any():
             raise ValueError("a code is not in its dictionary")
-        entries = entries.view(self.dtype)
-        if isinstance(first, np.ndarray):
-            return entries.take(codes + first)
-        items = allocate(len(codes), self.dtype)
-        for start in range(0, len(codes), _FEW_ITEMS):  # `take` widens its indices
+        if not isinstance(first, int):
+            return entries.take(numbers + first)
+        items = allocate(len(numbers), dtype)
+        for start in range(0, len(numbers), _FEW_ITEMS):  # `take` widens its indices
             part = slice(start, start + _FEW_ITEMS)
-            entries[first:].take(codes[part], out=items[part], mode="wrap")  # "raise" would copy
+            entries[first:].take(numbers[part], out=items[part], mode="wrap")  # "raise" would copy
         return items
+
+    return decode
+
+
+def _widened(numbers: Array, dtype: np.dtype[Any]) -> Array:
+    if len(numbers) < _FEW_ITEMS:
+        return numbers.astype(dtype)
+    items = allocate(len(numbers), dtype)
+    items[:] = numbers
+    return items
 
 
 def parse_encoding(pages: pb.Pages, dtype: np.dtype[Any]) -> Encoding:

@@ -130,24 +130,30 @@ class PageCodec:
 
     def _decode_planes(self, data: Bytes, starts: Array, pages: Array) -> None:
         count, page_codes = pages.shape
+        raw: Any = b""
         if raw_bytes := self.low_bytes * page_codes:
             if starts[-1] + raw_bytes + MIN_ZSTD_FRAME_BYTES > len(data):
                 raise ValueError("a page has the wrong size")
             raw = stretches(np.frombuffer(data, np.uint8), raw_bytes + self.code_size)[starts]
-            _widen_low(raw, self.low_bytes, pages)
             view, ends = memoryview(data), [*starts[1:].tolist(), len(data)]
             spans = zip((starts + raw_bytes).tolist(), ends, strict=True)
             data = b"".join([view[start:stop] for start, stop in spans])
         planes = allocate(pages.size * self.compressed_planes)
         zstd.decompress_into(data, planes, self.dictionary)
-        _merge_planes(planes.reshape(count, -1, page_codes).swapaxes(0, 1), self.low_bytes, pages)
+        _merge(raw, list(planes.reshape(count, -1, page_codes).swapaxes(0, 1)), pages)
+
+    def merge(self, low: Sequence[Bytes], planes: Sequence[Array]) -> Array:
+        """The bytes of some codes, given stretches of their low bytes and each of their planes."""
+        codes = allocate(len(planes[0]), UNSIGNED[self.code_size])
+        _merge(b"".join([*low, bytes(self.code_size)]), [p[None] for p in planes], codes[None])
+        return codes.view(np.uint8)
 
     def decode_part(self, page: Bytes, num_codes: int, start: int, stop: int) -> Bytes:
         """Some codes of one page, without the work that only the others need."""
-        size, num_planes = self.code_size, self.compressed_planes
+        size = self.code_size
         if not self.is_compressed:
             return page[start * size : stop * size]
-        if not num_planes:
+        if not self.compressed_planes:
             codes = zstd.decompress(page, num_codes * size, self.dictionary)
             if not self.delta_stride:
                 return codes[start * size : stop * size]
@@ -161,13 +167,15 @@ class PageCodec:
 
     def _merged(self, page: Bytes, num_codes: int, start: int, stop: int) -> bytearray:
         """Some codes of one page, from their low bytes and planes."""
-        size, low = self.code_size, self.low_bytes
+        size = self.code_size
+        low = size - self.compressed_planes
         planes = zstd.decompress(page[low * num_codes :], (size - low) * num_codes, self.dictionary)
         codes = bytearray((stop - start) * size)
         if low == 1:
             codes[::size] = page[start:stop]
         elif low:
-            _widen_low(page[low * start :], low, np.frombuffer(codes, UNSIGNED[size])[None])
+            numbers = np.ndarray((1, stop - start), UNSIGNED[size], codes)
+            numbers[:] = _view_low(page[low * start :], low, numbers)
         for position in range(low, size):
             codes[position::size] = planes[start:stop]
             start, stop = start + num_codes, stop + num_codes
@@ -211,11 +219,11 @@ def _split_low(pages: Array, low_bytes: int) -> Array:
     return low
 
 
-def _widen_low(rows: Any, low_bytes: int, pages: Array) -> None:
-    """Undo `_split_low`, with junk in the codes' other bytes. Each row has a code to spare."""
+def _view_low(rows: Any, low_bytes: int, pages: Array) -> Array:
+    """Undo `_split_low`, perhaps with junk in the higher bytes. Each row has a code to spare."""
     size = low_bytes if low_bytes in UNSIGNED else pages.itemsize
     strides = (memoryview(rows).nbytes // len(pages), low_bytes)
-    pages[:] = np.ndarray(pages.shape, UNSIGNED[size], rows, 0, strides)
+    return np.ndarray(pages.shape, UNSIGNED[size], rows, 0, strides)
 
 
 def _split_planes(pages: Array, positions: range) -> Array:
@@ -228,13 +236,19 @@ def _split_planes(pages: Array, positions: range) -> Array:
     return split.reshape(-1)
 
 
-def _merge_planes(planes: Array, low_bytes: int, pages: Array) -> None:
+def _merge(low_rows: Any, planes: Sequence[Array], pages: Array) -> None:
+    """Fill the pages with codes, from a row of low bytes for each and the planes above those."""
+    low_bytes = pages.itemsize - len(planes)
+    lowest, *others = [_view_low(low_rows, low_bytes, pages), *planes] if low_bytes else planes
+    if pages.itemsize == 2:  # these three passes take half as long as one strided copy
+        pages[:] = others[0]
+        pages *= 256
+        pages |= lowest
+        return
+    pages[:] = lowest
     bytes_of_codes = pages.view(np.uint8).reshape(*pages.shape, -1)
-    for at, plane in enumerate(planes, low_bytes):
-        if at:
-            bytes_of_codes[:, :, at] = plane
-        else:
-            pages[:] = plane  # widening is several times faster than a strided copy
+    for at, plane in enumerate(others, pages.itemsize - len(others)):
+        bytes_of_codes[:, :, at] = plane
 
 
 def _sum_rows(pages: Array) -> None:

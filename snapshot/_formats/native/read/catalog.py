@@ -83,8 +83,8 @@ class Fields:
         self.kind_numbers: dict[tuple[Projection, bool], int] = {}
         self.fetches: dict[tuple[Projection, bool], Fetch] = {}
         self.loaded: dict[int, LoadedBatch] = {}
-        # By batch, the number of its kind and its first tensor; -1 where it is not loaded.
-        self.columns = Growing(np.int64, (2,))
+        # The number of each batch's kind, and its first tensor; -1 where it is not loaded.
+        self.kinds_by_batch, self.firsts_by_batch = Growing(np.int64), Growing(np.int64)
         self.num_batches = 0
 
 
@@ -128,28 +128,37 @@ class Catalog:
 
     def locate(self, records: Array, fields: Fields) -> tuple[Array, Array, Array]:
         """For each record: the number of its batch's kind, that batch's first tensor, its row."""
+        places = self._places_of(records)
+        num_batches, starts = self._num_batches, self._batch_starts.array
+        batches = starts[1:num_batches].searchsorted(places, "right")
+        if len(fields.loaded) < self._num_batches:
+            self._load_missing(records, batches, fields)
+        kinds, firsts = fields.kinds_by_batch.array[batches], fields.firsts_by_batch.array[batches]
+        return kinds, firsts, places - starts[batches]
+
+    def _places_of(self, records: Array) -> Array:
+        """Their numbers with the open shards laid end to end, after opening theirs."""
+        if len(self._shard_ends) == 1:
+            self._open(0)
+            return records
         numbers = self._shard_ends.searchsorted(records, "right")
-        shifts = self._shard_shifts.take(numbers)
+        shifts = self._shard_shifts[numbers]
         if np.count_nonzero(is_closed := shifts == _NOT_OPEN):
             closed = np.unique(numbers[is_closed]).tolist()
             opened = map_threaded(self._open, closed, self._folder.concurrent_reads)
             starts = self._batch_starts.array
             self._shard_shifts[closed] = [starts[at] - shard.starts[0] for shard, at in opened]
-            shifts = self._shard_shifts.take(numbers)
-        num_batches, places = self._num_batches, records + shifts
-        starts = self._batch_starts.array
-        batches = starts[1:num_batches].searchsorted(places, "right")
-        if fields.num_batches < num_batches:
+            shifts = self._shard_shifts[numbers]
+        places: Array = records + shifts
+        return places
+
+    def _load_missing(self, records: Array, batches: Array, fields: Fields) -> None:
+        if fields.num_batches < self._num_batches:
             self._extend(fields)
-        found = fields.columns.array.take(batches, axis=0)
-        # `take` lets other threads run, so it may see a row that is only half written.
-        if np.count_nonzero(found < 0):
-            is_missing = (found < 0).any(axis=1)
+        if np.count_nonzero(is_missing := fields.firsts_by_batch.array[batches] < 0):
             _, examples = np.unique(batches[is_missing], return_index=True)
             for record in records[is_missing][examples].tolist():
                 self.batch_of(record, fields)
-            found = fields.columns.array.take(batches, axis=0)
-        return found[:, 0], found[:, 1], places - starts.take(batches)
 
     def batches_between(self, start: int, stop: int) -> Iterator[StoredBatch]:
         return (shard.load(position) for _, shard, position in self._positions(start, stop))
@@ -203,7 +212,8 @@ class Catalog:
         with _adding:
             if number not in self._shards:
                 first_batch, shift = self._num_batches, self._num_records - shard.starts[0]
-                self._batch_starts.write(first_batch, np.add(shard.starts[:-1], shift))
+                starts = np.add(shard.starts[:-1], shift)
+                self._batch_starts.reserve(first_batch, first_batch + len(starts))[:] = starts
                 self._num_records = shard.starts[-1] + shift
                 self._num_batches += len(shard.starts) - 1
                 self._shards[number] = shard, first_batch
@@ -212,8 +222,10 @@ class Catalog:
 
     def _extend(self, fields: Fields) -> None:
         with _adding:
-            count = self._num_batches - fields.num_batches
-            fields.columns.write(fields.num_batches, np.full((count, 2), -1))
+            if not (count := self._num_batches - fields.num_batches):
+                return
+            for column in fields.kinds_by_batch, fields.firsts_by_batch:
+                column.reserve(fields.num_batches, self._num_batches).fill(-1)
             fields.num_batches += count
             self._grow(16 * count)
 
@@ -229,7 +241,9 @@ class Catalog:
                     fields.kind_numbers[key] = len(fields.kinds) - 1
                 kind, fetch = fields.kind_numbers[key], self._fetch(projection, first, fields)
                 self._extend(fields)
-                fields.columns.array[number] = kind, first
+                # Other threads take each of these three as a sign that those before it are set.
+                fields.kinds_by_batch.view[number] = kind
+                fields.firsts_by_batch.view[number] = first
                 first_record = batch.place.records.start
                 fields.loaded[number] = fields.kinds[kind], first, first_record, raw_bytes, fetch
                 self._grow(_LOADED_BATCH_BYTES)

@@ -16,12 +16,10 @@ class Growing:
         # The same rows. It gives Python's integers several times faster than the array does.
         self.view: Any = self.array.data
 
-    def write(self, start: int, rows: npt.ArrayLike) -> None:
-        """Write rows from `start` on, and forget any after them."""
-        rows = np.asarray(rows, self.array.dtype)
-        stop = start + len(rows)
+    def reserve(self, start: int, stop: int) -> npt.NDArray[Any]:
+        """Those rows, to be written. Any after them are forgotten."""
         if stop > len(self.array):
             grown = np.empty((max(stop, 2 * start), *self.array.shape[1:]), self.array.dtype)
             grown[:start] = self.array[:start]
             self.array, self.view = grown, grown.data
-        self.array[start:stop] = rows
+        return self.array[start:stop]

@@ -87,7 +87,7 @@ def cut_at_pages(table: TensorTable, tensors: Array, starts: Array, counts: Coun
     pages, stops = numbers + table.column(FIRST_PAGE, tensors), starts + counts
     if isinstance(counts, int) and not np.count_nonzero(stops > page_items):
         return Pieces(tensors, pages, starts, counts)
-    spans = ((stops - 1) // page_items + 1) * (stops > starts)
+    spans: Array = ((stops - 1) // page_items + 1) * (stops > starts)
     runs = np.arange(len(spans)).repeat(spans)
     numbers = np.arange(len(runs)) - (spans.cumsum() - spans)[runs]
     page_items = page_items[runs]

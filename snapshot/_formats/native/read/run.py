@@ -37,7 +37,7 @@ def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
         items = scheme.decode(codes, range(start, stop), base, step, table.entries.array)
     except ValueError as error:
         raise table.damage(tensor, str(error)) from error
-    items.setflags(False)  # `write`, which takes three times as long by name
+    items.setflags(write=False)
     return items
 
 
@@ -157,7 +157,8 @@ def _decode_pages(table: TensorTable, tensor: int, first: int, end: int) -> memo
         share = output[(task.start - first) * page_bytes : (task.stop - first) * page_bytes]
         if codec.is_filtered and len(task) > 1 and (short := len(share) % page_bytes):
             cut = edges[task[-1]] - edges[task.start]
-            codec.decode([data[cut:]], share[-short:])
+            count = short // codec.code_size
+            share.data[-short:] = codec.decode_part(data[cut:], count, 0, count)
             task, data, share = task[:-1], data[:cut], share[:-short]
         starts = table.edges.array[task.start : task.stop] - edges[task.start]
         codec.decode_joined(data, starts, share)

@@ -71,29 +71,27 @@ class StoredLists:
         return Lists(offsets - low if low else offsets, self.items.read(table, first, low, high))
 
     def gather(self, table: TensorTable, firsts: Array, starts: Array, counts: Counts) -> Lists:
-        offsets = self.offsets.gather(table, firsts, starts, counts + 1)
-        if isinstance(counts, int):
-            by_run = offsets.reshape(-1, counts + 1)
-            lows, highs, befores, afters = (
-                by_run[:, 0],
-                by_run[:, -1],
-                by_run[:, :-1],
-                by_run[:, 1:],
-            )
+        # As unsigned numbers, negative offsets are out of range too.
+        offsets = self.offsets.gather(table, firsts, starts, counts + 1).view(np.uint64)
+        is_one_each = isinstance(counts, int) and counts == 1
+        if is_one_each:
+            lows, highs = befores, afters = offsets[::2], offsets[1::2]
         else:
-            edges = offsets_of(counts + 1)
+            edges = offsets_of(np.broadcast_to(counts + 1, len(firsts)))
             lows, highs = offsets[edges[:-1]], offsets[edges[1:] - 1]
             befores, afters = np.delete(offsets, edges[1:] - 1), np.delete(offsets, edges[:-1])
-        wrong = (lows < 0) | (highs > _lengths_of(self.items, table, firsts))
+        wrong = highs > _lengths_of(self.items, table, firsts).view(np.uint64)
         if np.count_nonzero(wrong) or np.count_nonzero(afters < befores):
-            wrong[np.arange(len(lows)).repeat(counts)[(afters < befores).reshape(-1)]] = True
+            wrong[np.arange(len(lows)).repeat(counts)[afters < befores]] = True
             raise table.bad_offsets(int(firsts[wrong.argmax()]) + self.offsets.tensor)
-        spans = highs - lows
-        are_even = are_equal(spans)
-        items = self.items.gather(table, firsts, lows, int(spans[0]) if are_even else spans)
-        if are_even and isinstance(counts, int) and counts == 1:
-            return Lists(even_offsets(len(spans), int(spans[0])), items)
-        return Lists(offsets_of((afters - befores).reshape(-1)), items)
+        spans = (highs - lows).view(np.int64)
+        span = int(spans[0]) if are_equal(spans) else None
+        items = self.items.gather(
+            table, firsts, lows.view(np.int64), spans if span is None else span
+        )
+        if is_one_each and span is not None:
+            return Lists(even_offsets(len(spans), span), items)
+        return Lists(offsets_of((afters - befores).view(np.int64)), items)
 
 
 @dataclass(frozen=True, slots=True)

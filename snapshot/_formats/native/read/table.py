@@ -61,6 +61,7 @@ TENSOR_BYTES = 8 * len(_Row._fields)
 # A row's members up to `num_items` or `step`, given the table's bytes and the row's offset in them.
 unpack_pages = struct.Struct(f"{NUM_ITEMS + 1}q").unpack_from
 unpack_tensor = struct.Struct(f"{STEP + 1}q").unpack_from
+_pack_tensor = struct.Struct(f"{len(_Row._fields)}q").pack_into
 _PAGE_BYTES = 17  # in `edges`, `checksums` and `is_unread`
 
 
@@ -101,7 +102,7 @@ class TensorTable:
         self.is_unread = Growing(np.uint8)
         # The entries of all dictionary encodings.
         self.entries = Growing(np.uint8)
-        self.edges.write(0, [0])
+        self.edges.reserve(0, 1)[0] = 0
         self._scheme_numbers: dict[tuple[Any, ...], int] = {}
         self._num_tensors = self._num_pages = self._entry_bytes = 0
         self._first_unread = 0
@@ -132,13 +133,14 @@ class TensorTable:
             first_page += len(page_table) // PAGE_TABLE.itemsize
         pages = np.frombuffer(b"".join(tables), PAGE_TABLE)
         first, known = self._num_tensors, self._num_pages
-        ends = pages["size"].cumsum(dtype=np.int64) + self.edges.view[known]
-        self.edges.write(known + 1, ends)
-        self.checksums.write(known, pages["checksum"])
-        self.is_unread.write(known, np.ones(len(pages), np.uint8))
-        for row in rows:
-            self._check_pages(row, place.file)
-        self.tensors.write(first, rows)
+        self.edges.reserve(known + 1, first_page + 1)[:] = pages["size"]
+        np.add.accumulate(edges := self.edges.array[known : first_page + 1], out=edges)
+        self.checksums.reserve(known, first_page)[:] = pages["checksum"]
+        self.is_unread.reserve(known, first_page).fill(1)
+        self.tensors.reserve(first, first + len(rows))
+        for tensor, (row, page_table) in enumerate(zip(rows, tables, strict=True), first):
+            self._check_pages(row, page_table, place.file)
+            _pack_tensor(self.tensors.view, tensor * TENSOR_BYTES, *row)
         self.places[first:] = [place] * len(rows)
         self._num_pages, self._num_tensors = first_page, first + len(rows)
         return first
@@ -192,24 +194,22 @@ class TensorTable:
         """Where they start among all the entries, and how many they are."""
         start = self._entry_bytes
         padded = np.append(entries.view(np.uint8), np.zeros(-entries.nbytes % 8, np.uint8))
-        self.entries.write(start, padded)
+        self.entries.reserve(start, start + len(padded))[:] = padded
         self._entry_bytes += len(padded)
         return start // entries.itemsize, len(entries)
 
-    def _check_pages(self, row: _Row, file: File) -> None:
+    def _check_pages(self, row: _Row, page_table: bytes, file: File) -> None:
         """Reads in place, and allocations, rely on this."""
         codec, edges, first = self.schemes[row.scheme].codec, self.edges.view, row.first_page
-        num_pages = -(-row.num_items // row.page_items) if codec.code_size else 0
+        num_pages = len(page_table) // PAGE_TABLE.itemsize
         stored_bytes = edges[first + num_pages] - edges[first]
         if codec.is_compressed:
             fits = stored_bytes >= num_pages * MIN_ZSTD_FRAME_BYTES
         else:
             fits = stored_bytes == row.num_items * codec.code_size
             if fits and num_pages > 1:
-                starts = self.edges.array[first : first + num_pages]
-                fits = not np.count_nonzero(
-                    starts[1:] - starts[:-1] - row.page_items * codec.code_size
-                )
+                sizes = np.frombuffer(page_table, PAGE_TABLE, num_pages - 1)["size"]
+                fits = not np.count_nonzero(sizes != row.page_items * codec.code_size)
         if not fits:
             raise ValueError("a tensor's pages disagree with its size")
         if row.offset + stored_bytes > file.size:

@@ -102,7 +102,8 @@ def _dictionary(encoding: Encoding) -> Decoder:
         if (numbers >= count).any():
             raise ValueError("a code is not in its dictionary")
         if not isinstance(first, int):
-            return entries.take(numbers + first)
+            found: Array = entries.take(numbers + first)
+            return found
         items = allocate(len(numbers), dtype)
         for start in range(0, len(numbers), _FEW_ITEMS):  # `take` widens its indices
             part = slice(start, start + _FEW_ITEMS)

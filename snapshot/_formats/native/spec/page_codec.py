@@ -138,8 +138,7 @@ class PageCodec:
             view, ends = memoryview(data), [*starts[1:].tolist(), len(data)]
             spans = zip((starts + raw_bytes).tolist(), ends, strict=True)
             data = b"".join([view[start:stop] for start, stop in spans])
-        planes = allocate(pages.size * self.compressed_planes)
-        zstd.decompress_into(data, planes, self.dictionary)
+        planes = zstd.decompress_many(data, pages.size * self.compressed_planes, self.dictionary)
         _merge(raw, list(planes.reshape(count, -1, page_codes).swapaxes(0, 1)), pages)
 
     def merge(self, low: Sequence[Bytes], planes: Sequence[Array]) -> Array:

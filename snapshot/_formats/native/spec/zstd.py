@@ -8,6 +8,7 @@ import numpy as np
 import zstandard
 
 from snapshot._formats.native.spec.frames import checksum
+from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
 from snapshot._storage import Bytes
 
@@ -96,22 +97,31 @@ def decompress(frame: Bytes, size: int, dictionary: Dictionary | None) -> bytes:
         raise ValueError(f"a page does not decompress: {error}") from error
 
 
-def decompress_into(frames: Bytes, output: Array, dictionary: Dictionary | None) -> None:
-    """Fill the bytes of `output` exactly from consecutive frames, or raise `ValueError`.
-
-    zstandard takes the GIL back after each frame, so a thread stalls whenever another runs Python.
-    Arrow does not, which is worth a copy, but it has no dictionaries.
-    """
+def decompress_many(frames: Bytes, size: int, dictionary: Dictionary | None) -> Array:
+    """The `size` bytes in consecutive frames, or a `ValueError`."""
+    if dictionary is not None:
+        decompress_into(frames, output := allocate(size), dictionary)
+        return output
     import pyarrow as pa
 
+    # zstandard takes the GIL back after each frame, so it stalls while another thread runs Python.
+    # Arrow does not, but it has no dictionaries.
     try:
-        if dictionary is None:
-            output[:] = np.frombuffer(pa.decompress(frames, len(output), "zstd"), np.uint8)
-            return
+        return np.frombuffer(pa.decompress(frames, size, "zstd"), np.uint8)
+    except OSError as error:
+        raise ValueError(f"a page does not decompress: {error}") from error
+
+
+def decompress_into(frames: Bytes, output: Array, dictionary: Dictionary | None) -> None:
+    """`decompress_many`, to fill the bytes of `output`."""
+    if dictionary is None:
+        output[:] = decompress_many(frames, len(output), None)
+        return
+    try:
         reader = _contexts.decompressors[dictionary].stream_reader(frames, read_across_frames=True)
         if reader.readinto(output.data) != len(output) or reader.read(1):
             raise ValueError("a page has the wrong size")
-    except (zstandard.ZstdError, OSError) as error:
+    except zstandard.ZstdError as error:
         raise ValueError(f"a page does not decompress: {error}") from error
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_intdigest as checksum
 
 import snapshot
 from bench import disk, names, tables
@@ -22,6 +23,9 @@ from bench.lines.bulk import COLUMNAR, check_scan, reading
 from bench.lines.line import Question, WorkloadLine
 from bench.results import Measurement, Metric
 from bench.timing import Contender, Rounds, clock, clock_each, drain, race
+from snapshot._formats.base import METADATA_NAME
+from snapshot._formats.native.spec.manifest import read_manifest
+from snapshot._storage import locate
 
 _FETCHES = 50
 _COLUMN = "score"
@@ -54,7 +58,8 @@ def fetch(data: Data, rounds: Rounds) -> Measurement:
         return run
 
     extents = [_extents(data, single_indices(data, n, _FETCHES)) for n in range(rounds.count)]
-    shard = max(disk.files(OURS.file(data)), key=disk.size)
+    (entry,) = read_manifest(locate(OURS.file(data), None)).shards
+    shard = OURS.file(data) / entry.name
 
     def read_pages(number: int) -> dict[Metric, float]:
         disk.evict(shard)
@@ -62,9 +67,16 @@ def fetch(data: Data, rounds: Rounds) -> Measurement:
             read = partial(os.pread, file.fileno())
             return clock(lambda: [read(*extent) for extent in extents[number]], per=_FETCHES)
 
+    def read_index() -> None:
+        (OURS.file(data) / METADATA_NAME).read_bytes()
+        with shard.open("rb", buffering=0) as file:
+            size = entry.size_bytes - entry.index_offset
+            checksum(os.pread(file.fileno(), size, entry.index_offset))
+
     def read_and_decode(number: int) -> dict[Metric, float]:
-        """A page cannot be decoded before it has arrived, so the two times add up."""
-        waited = read_pages(number)["time"]
+        """The index comes before any page, and a page before its decoding, so the times add up."""
+        disk.evict(OURS.file(data))
+        waited = clock(read_index, per=_FETCHES)["time"] + read_pages(number)["time"]
         floor = Reading(OURS.file(data))
         calls = [floor.records([index]) for index in single_indices(data, number, _FETCHES)]
         return {"time": waited + clock_each(replay, calls)["time"]}

@@ -182,9 +182,10 @@ def to_binary(strings: Runs, *, is_text: bool = False) -> "pa.LargeBinaryArray":
     """The strings in Arrow, for its kernels. They share their memory if it is contiguous."""
     import pyarrow as pa
 
-    buffers = [pa.py_buffer(as_bytes(array)) for array in (strings.offsets, strings.items)]
+    offsets = pa.py_buffer(np.ascontiguousarray(strings.offsets))
     arrow_type = pa.large_string() if is_text else pa.large_binary()
-    return pa.Array.from_buffers(arrow_type, len(strings), [None, *buffers])
+    buffers = [None, offsets, pa.py_buffer(as_bytes(strings.items))]
+    return pa.Array.from_buffers(arrow_type, len(strings), buffers)
 
 
 def from_binary(strings: "pa.LargeBinaryArray") -> Runs:

@@ -153,7 +153,7 @@ def named_dtype(name: str) -> DType | None:
 
 def as_bytes(array: Array) -> npt.NDArray[np.uint8]:
     """The array's bytes in C order, without a copy if it is contiguous."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return np.asarray(array).ravel().view(np.uint8)
 
 
 def read_only(array: Array) -> Array:

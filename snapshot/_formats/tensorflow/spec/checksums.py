@@ -27,7 +27,8 @@ def checksum(data: Any) -> int:
 def count_intact(data: Array, ends: Array) -> int:
     """How many pieces, from the first, match their checksums.
 
-    `data` is piece, checksum, piece, checksum and so on. Each piece ends at one of `ends`.
+    `data` is piece, checksum, piece, checksum and so on. Each piece ends at one of `ends`. If all
+    match, their checksums in `data` may have been overwritten.
     """
     data = data[: ends[-1] + 4]
     masked = unaligned(data, "<u4")[ends]
@@ -38,11 +39,9 @@ def count_intact(data: Array, ends: Array) -> int:
         # leaves a remainder that the pieces after it carry to the end.
         chain = data if data.flags.writeable else data.copy()
         unaligned(chain, "<u4")[ends] = stored ^ np.uint32(_RESET)
-        remainder = google_crc32c.value(chain)
-        if chain is data:
-            unaligned(data, "<u4")[ends] = masked
-        if not remainder:
+        if not google_crc32c.value(chain):
             return len(ends)
+        unaligned(chain, "<u4")[ends] = masked
     view, stops = data.data, ends.tolist()
     starts = [0, *(ends[:-1] + 4).tolist()]
     found = [google_crc32c.value(view[a:b]) for a, b in zip(starts, stops, strict=True)]

@@ -66,7 +66,9 @@ class Framing:
     def split(self, data: Array) -> Frames:
         """The records that `data` starts with, up to the first that is incomplete or damaged."""
         edges = self._find_edges(data)
-        count = len(edges) - 1
+        # The frames of an incomplete record will be read again, so they must stay as they are.
+        count = (len(edges) - 1) // self.per_record * self.per_record
+        edges = edges[: count + 1]
         if count and self.has_checksums and self.verify:
             ends = np.stack([edges[:-1] + LENGTH.size, edges[1:] - self.trailer_bytes], axis=1)
             count = count_intact(data, ends.reshape(-1)) // 2
@@ -83,11 +85,12 @@ class Framing:
             return first
         # Records often all have the sizes of the first, which is quicker to check than to find.
         lengths = unaligned(data, "<u8")
-        guess = np.arange(len(data) // first[-1])[:, None] * first[-1] + first[:-1]
-        right = (lengths[guess] == lengths[guess[0]]).reshape(-1)
-        count = len(guess) if right.all() else int(right.argmin()) // self.per_record
+        # A column for each record, since numpy is slow on many short rows.
+        guess = first[:-1, None] + np.arange(len(data) // first[-1]) * first[-1]
+        right = (lengths[guess] == lengths[guess[:, :1]]).all(axis=0)
+        count = len(right) if right.all() else int(right.argmin())
         rest = _walk(data, count * int(first[-1]), overhead, len(data))
-        return np.concatenate([guess[:count].reshape(-1), rest])
+        return np.concatenate([guess[:, :count].T.reshape(-1), rest])
 
 
 def _walk(data: Array, at: int, overhead: int, max_frames: int) -> Array:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -186,15 +186,26 @@ class Source(ABC):
         with self.decoding():
             return to_values(self.root, column)
 
-    @contextmanager
-    def decoding(self) -> Iterator[None]:
-        try:
-            yield
-        except SnapshotError:
-            raise
-        except (ValueError, IndexError) as error:
-            raise self.undecodable(error) from error
+    def decoding(self) -> AbstractContextManager[None]:
+        """Within it, a value that does not decode raises `undecodable`."""
+        return _Decoding(self)
 
     def undecodable(self, error: Exception) -> SnapshotError:
         """Only data that was read unverified, or was wrong when it was summed, fails this late."""
         return CorruptError(f"a stored value does not decode: {error}", file=self.stored.path)
+
+
+class _Decoding:
+    """A class, because `contextmanager` costs as much as decoding a small batch."""
+
+    __slots__ = ("_source",)
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, (ValueError, IndexError)) and not isinstance(error, SnapshotError):
+            raise self._source.undecodable(error) from error

@@ -11,17 +11,19 @@ import numpy.typing as npt
 
 # numpy's limit on an array's size leaves room for every address only if items are this small.
 MAX_ITEM_BYTES = 16 << 10
+# Addresses are counted from here, since no array can start at 0.
+ORIGIN = 1
 
 
 def copy_from_addresses(addresses: npt.NDArray[np.int64], size: int) -> npt.NDArray[np.uint8]:
     """`size` bytes from each address, end to end, in one call however many maps they are in.
 
-    Nothing is checked. The caller makes sure that they lie within arrays that it keeps alive.
+    Addresses count from `ORIGIN`. Nothing is checked: the caller makes sure that the bytes lie
+    within arrays that it keeps alive.
     """
-    offsets = addresses - 1
     # Touch each address first: in so simple a copy, the processor overlaps the cache misses.
-    _memory(1).take(offsets)
-    return _memory(size).pick(offsets).view(np.uint8)
+    _memory(1).take(addresses)
+    return _memory(size).pick(addresses).view(np.uint8)
 
 
 class _Reads(NamedTuple):
@@ -33,10 +35,10 @@ class _Reads(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _memory(size: int) -> _Reads:
-    """All memory from address 1, as items that overlap."""
+    """All memory from `ORIGIN`, as items that overlap."""
     interface = {
         "version": 3,
-        "data": (1, True),
+        "data": (ORIGIN, True),
         "shape": (sys.maxsize // size,),
         "strides": (1,),
         "typestr": f"|V{size}",

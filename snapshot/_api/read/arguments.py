@@ -47,6 +47,11 @@ def as_position(index: int, length: int) -> int:
 
 def as_positions(indices: Any, length: int) -> Array:
     """A new int64 array, in which nothing counts from the end."""
+    if type(indices) is np.ndarray and indices.ndim == 1 and indices.dtype.kind == "i":
+        positions = indices.astype(np.int64)
+        # The usual case, in few steps. As unsigned numbers, negative ones are out of range too.
+        if not np.count_nonzero(positions.view(np.uint64) >= length):
+            return positions
     array = _as_array(indices)
     if array.ndim == 1 and not array.size:
         return np.empty(0, np.int64)

@@ -160,5 +160,5 @@ def read_only(array: Array) -> Array:
     """A view that cannot be written to."""
     if array.flags.writeable:
         array = array.view()
-        array.flags.writeable = False
+        array.setflags(write=False)
     return array

@@ -10,7 +10,6 @@ from snapshot._api.read.batching.padding import Presenter, fills_for
 from snapshot._api.read.batching.state import Dataset, make_state, resumed_options
 from snapshot._formats.source import Source
 from snapshot._model.columns import Column
-from snapshot.errors import SnapshotError
 
 
 class Batches:
@@ -93,10 +92,5 @@ class Batches:
 
 
 def present(source: Source, presenter: Presenter, column: Column) -> Any:
-    """As within `source.decoding()`, which costs more than a small batch does."""
-    try:
+    with source.decoding():
         return presenter(column)
-    except SnapshotError:
-        raise
-    except (ValueError, IndexError) as error:
-        raise source.undecodable(error) from error

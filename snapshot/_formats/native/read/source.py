@@ -15,6 +15,7 @@ from snapshot._formats.native.read.batch import LARGE_BATCH_BYTES, SMALL_BATCH_B
 from snapshot._formats.native.read.batch_type import Projection, widen
 from snapshot._formats.native.read.catalog import BatchKind, Catalog, Fields, ScannedBatch
 from snapshot._formats.native.read.fetch import flat_tensor
+from snapshot._formats.native.read.gather import are_equal
 from snapshot._formats.native.read.summaries import read_lengths, read_statistics
 from snapshot._formats.native.read.table import TensorTable
 from snapshot._formats.native.spec.manifest import Manifest
@@ -139,11 +140,10 @@ class NativeSource(Source, StoredSnapshot):
         catalog = self.open_catalog()
         fields = catalog.fields(selection)
         kinds, firsts, rows = catalog.locate(indices, fields)
-        take = partial(_take, catalog.table, fields.node)
-        kind = fields.kinds[kinds[0]]
-        are_alike = len(fields.kinds) == 1 or not np.count_nonzero(kinds != kinds[0])
+        kind, are_alike = fields.kinds[kinds[0]], len(fields.kinds) == 1 or are_equal(kinds)
         if are_alike and not kind.is_large and len(indices) <= _MAX_GATHERED_RECORDS:
-            return take(kind, firsts, rows)
+            return _take(catalog.table, fields.node, kind, firsts, rows)
+        take = partial(_take, catalog.table, fields.node)
         shares = _share_out(fields.kinds, kinds, firsts)
         pieces = (take(fields.kinds[kinds[s[0]]], firsts[s], rows[s]) for s in shares)
         return _reorder(collect(pieces, len(indices)), np.concatenate(shares).argsort())

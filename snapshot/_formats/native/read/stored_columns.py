@@ -12,10 +12,11 @@ import numpy as np
 from snapshot._formats.native.read.gather import are_equal, gather
 from snapshot._formats.native.read.pieces import Counts
 from snapshot._formats.native.read.run import read_items
-from snapshot._formats.native.read.table import NUM_ROWS, TensorTable
+from snapshot._formats.native.read.table import ADDRESS, NUM_ROWS, TensorTable
 from snapshot._formats.native.spec.encodings import MAX_ENCODED_BYTES
 from snapshot._model.columns import Column, Group, Lists, even_offsets, offsets_of, take
 from snapshot._model.types.dtypes import Array
+from snapshot._storage.addresses import MAX_ITEM_BYTES, copy_from_addresses
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,13 @@ class StoredArray:
         return items.reshape(stop - start, *self.row_shape)
 
     def gather(self, table: TensorTable, firsts: Array, starts: Array, counts: Counts) -> Array:
+        if isinstance(counts, int) and table.is_plain and table.is_all_read():
+            # Nothing is left to verify or decode, so go straight to the copy that `gather` ends in.
+            row_bytes = self.row_items * self.dtype.itemsize
+            if 0 < counts * row_bytes <= MAX_ITEM_BYTES:
+                addresses = table.tensors.array[self.tensor :, ADDRESS][firsts] + starts * row_bytes
+                data = copy_from_addresses(addresses, counts * row_bytes)
+                return np.ndarray((len(starts) * counts, *self.row_shape), self.dtype, data)
         tensors = firsts + self.tensor
         if not self.row_shape:
             return gather(table, tensors, starts, counts)

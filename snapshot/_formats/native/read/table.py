@@ -35,6 +35,7 @@ from snapshot._model.types.dtypes import Array
 from snapshot._proto.native_pb2 import Pages
 from snapshot._proto.snapshot_pb2 import TensorMetadata
 from snapshot._storage import File
+from snapshot._storage.addresses import ORIGIN
 from snapshot._text import quote
 from snapshot.errors import CorruptError
 
@@ -50,7 +51,7 @@ class _Row(NamedTuple):
     base: int  # for a dictionary encoding, the first of its entries
     step: int  # and their number
     num_rows: int
-    address: int  # of `offset` in memory, if the file is mapped
+    address: int  # of `offset` in memory, counted from `ORIGIN`, if the file is mapped
     checksum: int  # of all its pages, as a signed integer
 
 
@@ -97,6 +98,7 @@ class TensorTable:
         self.tensors = Growing(np.int64, (len(_Row._fields),))
         self.places: list[Place] = []
         self.schemes: list[Scheme] = []
+        self.is_plain = True  # whether every tensor's items lie in a map as they are
         # For each page: the stored bytes of all before it, its checksum, and whether it is unread.
         self.edges, self.checksums = Growing(np.int64), Growing(np.uint64)
         self.is_unread = Growing(np.uint8)
@@ -172,7 +174,7 @@ class TensorTable:
             raise ValueError("a tensor's pages disagree with its size")
         if (offset := pages.offset) > place.file.size:
             raise ValueError("a tensor's pages lie outside the file")
-        address, whole = place.file.address + offset, signed(pages.checksum)
+        address, whole = place.file.address + offset - ORIGIN, signed(pages.checksum)
         return _Row(
             offset, first_page, page_items, num_items, number, base, step, shape[0], address, whole
         )
@@ -186,6 +188,7 @@ class TensorTable:
             encoding = parse_encoding(pages, dtype)
             codec = parse_codec(pages, encoding.code_size, place.find_dictionary)
             is_in_place = is_mapped and not codec.is_compressed
+            self.is_plain &= is_in_place and encoding.name == PLAIN
             self.schemes.append(Scheme(encoding, codec, is_in_place, encoding.decoder()))
             number = self._scheme_numbers[key] = len(self.schemes) - 1
         return number

@@ -16,6 +16,7 @@ from snapshot.errors import CorruptError, LimitError, UnsupportedError
 from tests import forced
 from tests.forge import forge_batch, forge_metadata
 from tests.golden import FOLDER
+from tests.patterned import batch_indexes
 from tests.support import assert_same, contents
 
 RECORDS = [{"n": np.int8(n), "t": "ab" * 20 * n} for n in range(3)]
@@ -313,3 +314,33 @@ def test_a_batch_whose_values_have_no_type(tmp_path):
     snapshot.write(tmp_path, [{"x": ()}] * 3)
     forge_batch(tmp_path, forget_the_type)
     assert_refused(tmp_path, CorruptError, "values but no type")
+
+
+@pytest.mark.parametrize("page", [0, 1, 7, 15])
+@pytest.mark.parametrize("kind", ["numbers", "rows", "text", "vectors"])
+def test_a_damaged_raw_page_costs_only_its_own_records(tmp_path, kind, page):
+    """In any order, and although a reader may verify pages that it was not asked for."""
+    numbers = np.arange(16 * 512)
+    column = {
+        "numbers": numbers,
+        "rows": numbers.reshape(-1, 16),
+        "text": [f"{number:096}" for number in range(16 * 4096 // 96)],
+        "vectors": np.split(numbers, np.arange(5, len(numbers), 24)),
+    }[kind]
+    snapshot.write(tmp_path, {"x": column}, compression="none")
+    pages = next(iter(batch_indexes(tmp_path))).tensor_metadata[-1].pages
+    low, high = page * pages.page_size_bytes, (page + 1) * pages.page_size_bytes
+    (shard,) = tmp_path.glob("*/*.shard")
+    with shard.open("r+b") as file:
+        os.pwrite(file.fileno(), b"\xff", pages.offset + low + 2000)
+    edges = np.cumsum([0, *(len(v) if kind == "text" else v.nbytes for v in column)])
+    is_lost = (edges[:-1] < high) & (edges[1:] > low)
+    snap = snapshot.open(tmp_path)
+    for index in np.random.default_rng(page).permutation(len(column)).tolist():
+        if is_lost[index]:
+            with pytest.raises(CorruptError, match="checksum"):
+                snap[index]
+        else:
+            assert_same(snap[index], {"x": column[index]})
+    with pytest.raises(CorruptError, match="checksum"):
+        snap.take([int(is_lost.argmax())])

@@ -7,6 +7,9 @@ import pytest
 import snapshot
 from snapshot import Field
 from snapshot._formats.native.read import catalog
+from snapshot._formats.native.spec.encodings import LINEAR, Encoding
+from snapshot._formats.native.spec.page_codec import PageCodec
+from snapshot._formats.native.write import encoders, shard_writer
 from snapshot._storage import local
 from tests import forced, patterned, spec_reader
 from tests.generate import NUMBERS, record_type, rows_of, tensor
@@ -239,3 +242,31 @@ def test_appends_and_parts_of_other_encodings(tmp_path):
     assert_holds_array(snapshot.open(tmp_path), np.concatenate(arrays), rng)
     snapshot.write(tmp_path, arrays[0], compression="none", mode="overwrite")
     assert not required_features(tmp_path)
+
+
+def test_integers_whose_line_wraps_around(tmp_path):
+    base = 2**63 - 10
+    array = np.arange(10) * 3 + base
+    line = encoders.Encoded(Encoding(LINEAR, array.dtype, 0), np.empty(0, np.uint8), base, 3)
+    with forced.forcing(lambda _: (lambda _: line, 4096, PageCodec), lambda _: False):
+        snapshot.write(tmp_path, array)
+    snap = snapshot.open(tmp_path)
+    assert_same([snap[index] for index in range(len(array))], list(array))
+
+
+@pytest.mark.parametrize("is_aligned", [True, False])
+@pytest.mark.parametrize("seed", range(12))
+def test_plain_records_before_and_after_all_are_verified(tmp_path, monkeypatch, seed, is_aligned):
+    if not is_aligned:  # the format leaves padding to the writer
+        monkeypatch.setattr(shard_writer, "padding", lambda _: b"")
+    rng = np.random.default_rng([5, seed])
+    schema, make = record_type(rng, given=True)
+    records = [make() for _ in range(60)]
+    plain = encoders.as_plain, int(rng.choice([16, 100])), PageCodec
+    with forced.forcing(lambda _: plain, lambda _: False):
+        snapshot.write(tmp_path, records, schema=snapshot.Schema(schema), max_batch_bytes=2000)
+    snap = snapshot.open(tmp_path)
+    for _ in range(2):
+        assert_same([snap[index] for index in range(len(records))], records)
+        indices = rng.integers(len(records), size=40)
+        assert_same(rows_of(snap.take(indices), len(indices)), [records[i] for i in indices])

@@ -8,6 +8,7 @@ import pytest
 import zstandard
 
 import snapshot
+from snapshot._formats.native.spec import zstd
 from snapshot._formats.native.spec.features import BASE_FEATURE
 from snapshot._formats.native.spec.page_codec import PageCodec
 from snapshot._formats.native.spec.record_framing import padding, tensor_framing
@@ -15,6 +16,7 @@ from snapshot._formats.protobuf_wire import field_spans
 from snapshot._proto.native_pb2 import ShardIndex
 from snapshot._proto.snapshot_pb2 import SnapshotRecord
 from tests import spec_reader
+from tests.forced import WORDS
 from tests.generate import record_type
 from tests.golden import FOLDER, to_json
 from tests.patterned import required_features
@@ -126,6 +128,15 @@ def test_every_split_into_planes_decodes_whole_and_in_part(code_size, stride, nu
         for start, stop in (0, count), (5, 6), (count - 1, count):
             part = codec.decode_part(memoryview(data)[: sizes[0]], count, start, stop)
             assert bytes(part) == codes[start * code_size : stop * code_size].tobytes()
+
+
+@pytest.mark.parametrize("dictionary", [None, WORDS])
+def test_frames_that_are_not_of_the_expected_size_are_refused(dictionary):
+    frames = b"".join(zstd.compress_pages(b"the lazy dog" * 10, 50, dictionary, zstd.QUICK))
+    assert zstd.decompress_many(frames, 120, dictionary).tobytes() == b"the lazy dog" * 10
+    for data, size in (frames, 119), (frames, 121), (frames[:-1], 120), (frames + b"junk", 120):
+        with pytest.raises(ValueError, match="a page"):
+            zstd.decompress_many(data, size, dictionary)
 
 
 def test_batches_are_found_in_an_index_whose_fields_come_in_any_order():

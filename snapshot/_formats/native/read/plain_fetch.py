@@ -1,7 +1,7 @@
 """Single values of a batch whose tensors are all plain and mapped: each is a slice of the map.
 
-Finding it is nearly all the work, so a page that was read before costs no further call. The
-row must be one of the batch's own: unlike `run.py`, nothing here checks that.
+Finding it is nearly all the work, so a page that was read before costs no further call. The row
+must be one of the batch's own: unlike `run.py`, nothing here checks that.
 """
 
 import struct

@@ -1,6 +1,7 @@
 """One run of a tensor's items: its pages are read, verified and decoded, and no others."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -21,11 +22,14 @@ from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
 from snapshot._storage import Bytes
 from snapshot._threads import map_threaded
+from snapshot.errors import CorruptError
 
 # Enough work for one call that the interpreter stays out of the way.
 _TASK_BYTES = 8 << 20
 # Decoding this many pages one by one costs less than setting out to decode them together.
 _FEW_PAGES = 3
+# Verifying this much unasked delays a record by less than loading its batch's tables does.
+_SMALL_TENSOR_BYTES = 512 << 10
 
 
 def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
@@ -113,6 +117,16 @@ def verify_run(table: TensorTable, tensor: int, code_size: int, start: int, stop
             if checksum(file.view[middle:high]) != table.checksums.view[last]:
                 raise table.bad_page(tensor, last)
         is_unread[page] = is_unread[last] = 0
+        if end - offset <= _SMALL_TENSOR_BYTES:
+            _verify_rest_if_due(table, tensor, first_page, -(-length // page_items))
+
+
+def _verify_rest_if_due(table: TensorTable, tensor: int, first_page: int, num_pages: int) -> None:
+    """Verifying a quarter of the pages one by one has cost as much as all do in one call."""
+    is_unread = table.is_unread.view[first_page : first_page + num_pages]
+    if is_unread.tobytes().count(0) == num_pages // 4:
+        with suppress(CorruptError):  # damage is for whoever reads those records to hear of
+            _read_pages(table, tensor, table.pages_of(tensor))
 
 
 def _read_pages(table: TensorTable, tensor: int, pages: range) -> memoryview:

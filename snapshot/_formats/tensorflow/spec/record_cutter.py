@@ -70,8 +70,10 @@ class Framing:
         count = (len(edges) - 1) // self.per_record * self.per_record
         edges = edges[: count + 1]
         if count and self.has_checksums and self.verify:
-            ends = np.stack([edges[:-1] + LENGTH.size, edges[1:] - self.trailer_bytes], axis=1)
-            count = count_intact(data, ends.reshape(-1)) // 2
+            ends = np.empty(2 * count, np.int64)  # of each length, and of each payload
+            np.add(edges[:-1], LENGTH.size, out=ends[::2])
+            np.subtract(edges[1:], self.trailer_bytes, out=ends[1::2])
+            count = count_intact(data, ends) // 2
         edges = edges[: count - count % self.per_record + 1]
         starts = (edges[:-1] + self.header_bytes).reshape(-1, self.per_record)
         stops = (edges[1:] - self.trailer_bytes).reshape(-1, self.per_record)

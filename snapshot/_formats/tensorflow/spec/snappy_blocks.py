@@ -10,14 +10,13 @@ import numpy as np
 from snapshot._formats.protobuf_wire import MAX_MESSAGE_BYTES, read_varint
 from snapshot._model.types.dtypes import Array
 from snapshot._storage import File
-from snapshot._threads import Task, read_ahead
+from snapshot._threads import Task, compute_ahead
 
 MAX_RATIO = 22  # no valid block expands by more
 SIZE_BYTES = 4
 OPENING_BYTES = SIZE_BYTES + 5  # a block starts with its expanded size, as a varint
 # TensorFlow gives a large tensor a block of its own. Those past this size are not worked on ahead.
 MAX_BLOCK_WINDOWS = 4
-_SPARE_WINDOWS = 2  # keep the threads at work while the caller is busy with a batch
 
 
 @cache
@@ -46,7 +45,7 @@ def expand_ahead(file: File, size: int, window: int, threads: int) -> Iterator[t
     """
     calls = (partial(_expand_all, run) for run in _read_runs(file, size, window, threads))
     with suppress(ValueError):
-        for expanded in read_ahead(calls, threads + _SPARE_WINDOWS):
+        for expanded in compute_ahead(calls, threads):
             yield from expanded
 
 

@@ -11,6 +11,7 @@ import pytest
 import snapshot
 from snapshot._formats.native.spec.page_codec import PageCodec
 from snapshot._formats.native.write import encoders
+from snapshot._formats.native.write.recipe import Recipe
 from snapshot._proto.native_pb2 import Node, Schema
 from snapshot.errors import CorruptError, LimitError, UnsupportedError
 from tests import forced
@@ -316,31 +317,66 @@ def test_a_batch_whose_values_have_no_type(tmp_path):
     assert_refused(tmp_path, CorruptError, "values but no type")
 
 
-@pytest.mark.parametrize("page", [0, 1, 7, 15])
-@pytest.mark.parametrize("kind", ["numbers", "rows", "text", "vectors"])
-def test_a_damaged_raw_page_costs_only_its_own_records(tmp_path, kind, page):
-    """In any order, and although a reader may verify pages that it was not asked for."""
-    numbers = np.arange(16 * 512)
-    column = {
-        "numbers": numbers,
-        "rows": numbers.reshape(-1, 16),
-        "text": [f"{number:096}" for number in range(16 * 4096 // 96)],
-        "vectors": np.split(numbers, np.arange(5, len(numbers), 24)),
-    }[kind]
-    snapshot.write(tmp_path, {"x": column}, compression="none")
-    pages = next(iter(batch_indexes(tmp_path))).tensor_metadata[-1].pages
+def assert_loses_only(path, column, tensor, page, item_ranges):
+    """Damage a raw page. `item_ranges` has the bytes of its tensor that each record needs."""
+    pages = next(iter(batch_indexes(path))).tensor_metadata[tensor].pages
     low, high = page * pages.page_size_bytes, (page + 1) * pages.page_size_bytes
+    (shard,) = path.glob("*/*.shard")
+    data = bytearray(shard.read_bytes())
+    data[pages.offset + low] ^= 1
+    shard.write_bytes(data)
+    starts, stops = item_ranges
+    is_lost = (starts < high) & (stops > low)
+    # In order, a record that reaches into the page starts in one that is verified.
+    for order in np.arange(len(column)), np.random.default_rng(page).permutation(len(column)):
+        snap = snapshot.open(path)
+        for index in order.tolist():
+            if is_lost[index]:
+                with pytest.raises(CorruptError, match="checksum"):
+                    snap[index]
+            else:
+                assert np.array_equal(snap[index]["x"], column[index])
+        with pytest.raises(CorruptError, match="checksum"):
+            snap.take([int(is_lost.argmax())])
+
+
+NUMBERS = np.arange(9 * 512)
+RAW_COLUMNS = {
+    "numbers": NUMBERS,
+    "rows": NUMBERS.reshape(-1, 24),
+    "text": [f"{number:096}" for number in range(400)],
+    "vectors": np.split(NUMBERS, np.arange(5, len(NUMBERS), 24)),
+}
+
+
+@pytest.mark.parametrize("page", [0, 1, 8])
+@pytest.mark.parametrize("kind", RAW_COLUMNS)
+def test_a_damaged_raw_page_costs_only_its_own_records(tmp_path, monkeypatch, kind, page):
+    # The format lets rows cross pages, although the writer avoids that.
+    monkeypatch.setattr(Recipe, "page_items", lambda _, tensor: 4096 // tensor.itemsize)
+    column = RAW_COLUMNS[kind]
+    snapshot.write(tmp_path, {"x": column}, compression="none")
+    edges = np.cumsum([0, *(len(v) if kind == "text" else v.nbytes for v in column)])
+    assert_loses_only(tmp_path, column, -1, page, (edges[:-1], edges[1:]))
+
+
+@pytest.mark.parametrize("page", [0, 1, 2])
+def test_damaged_raw_offsets_cost_only_their_own_records(tmp_path, page):
+    column = [str(number) for number in range(1100)]
+    snapshot.write(tmp_path, {"x": column}, compression="none")
+    starts = 8 * np.arange(len(column))
+    assert_loses_only(tmp_path, column, 0, page, (starts, starts + 16))
+
+
+@pytest.mark.parametrize("offset", [-1, 1, 9, 1 << 62])
+@pytest.mark.parametrize("read", READS[1:])
+def test_raw_offsets_are_checked_even_without_checksums(tmp_path, offset, read):
+    snapshot.write(tmp_path, {"x": ["ab", "cd", "ef", "gh"]}, compression="none")
+    pages = next(iter(batch_indexes(tmp_path))).tensor_metadata[0].pages
     (shard,) = tmp_path.glob("*/*.shard")
     with shard.open("r+b") as file:
-        os.pwrite(file.fileno(), b"\xff", pages.offset + low + 2000)
-    edges = np.cumsum([0, *(len(v) if kind == "text" else v.nbytes for v in column)])
-    is_lost = (edges[:-1] < high) & (edges[1:] > low)
-    snap = snapshot.open(tmp_path)
-    for index in np.random.default_rng(page).permutation(len(column)).tolist():
-        if is_lost[index]:
-            with pytest.raises(CorruptError, match="checksum"):
-                snap[index]
-        else:
-            assert_same(snap[index], {"x": column[index]})
-    with pytest.raises(CorruptError, match="checksum"):
-        snap.take([int(is_lost.argmax())])
+        os.pwrite(file.fileno(), struct.pack("<q", offset), pages.offset + 3 * 8)
+    snap = snapshot.open(tmp_path, verify=False)
+    assert snap[0] == {"x": "ab"}
+    with pytest.raises(CorruptError, match="offsets are out of order or out of range"):
+        read(snap)

@@ -24,6 +24,7 @@ from bench.lines.line import Question, WorkloadLine
 from bench.results import Measurement, Metric
 from bench.timing import Contender, Rounds, clock, clock_each, drain, race
 from snapshot._formats.base import METADATA_NAME
+from snapshot._formats.native.read.shard import open_shard_file, read_index
 from snapshot._formats.native.spec.manifest import read_manifest
 from snapshot._storage import locate
 
@@ -58,8 +59,12 @@ def fetch(data: Data, rounds: Rounds) -> Measurement:
         return run
 
     extents = [_extents(data, single_indices(data, n, _FETCHES)) for n in range(rounds.count)]
-    (entry,) = read_manifest(locate(OURS.file(data), None)).shards
+    folder = locate(OURS.file(data), None)
+    entry = max(read_manifest(folder).shards, key=lambda entry: entry.size_bytes)
     shard = OURS.file(data) / entry.name
+    # Where a shard ends with an outline of its index, that is enough.
+    outline_bytes = read_index(open_shard_file(folder, entry), entry).outline_size_bytes
+    index_bytes = outline_bytes or entry.size_bytes - entry.index_offset
 
     def read_pages(number: int) -> dict[Metric, float]:
         disk.evict(shard)
@@ -67,16 +72,15 @@ def fetch(data: Data, rounds: Rounds) -> Measurement:
             read = partial(os.pread, file.fileno())
             return clock(lambda: [read(*extent) for extent in extents[number]], per=_FETCHES)
 
-    def read_index() -> None:
+    def read_indexes() -> None:
         (OURS.file(data) / METADATA_NAME).read_bytes()
         with shard.open("rb", buffering=0) as file:
-            size = entry.size_bytes - entry.index_offset
-            checksum(os.pread(file.fileno(), size, entry.index_offset))
+            checksum(os.pread(file.fileno(), index_bytes, entry.size_bytes - index_bytes))
 
     def read_and_decode(number: int) -> dict[Metric, float]:
         """The index comes before any page, and a page before its decoding, so the times add up."""
         disk.evict(OURS.file(data))
-        waited = clock(read_index, per=_FETCHES)["time"] + read_pages(number)["time"]
+        waited = clock(read_indexes, per=_FETCHES)["time"] + read_pages(number)["time"]
         floor = Reading(OURS.file(data))
         calls = [floor.records([index]) for index in single_indices(data, number, _FETCHES)]
         return {"time": waited + clock_each(replay, calls)["time"]}

@@ -39,7 +39,10 @@ _TWO_CODES = {size: struct.Struct(f"<2{code}").unpack for size, code in _FORMATS
 def compile_fetch(
     table: TensorTable, column: StoredColumn, stored: Node, wanted: Node, are_plain: bool
 ) -> Fetch:
-    """The function that gives a row's value as type `wanted`. For `are_plain`, see the table."""
+    """The function that gives a row's value as type `wanted`.
+
+    With `are_plain`, it serves only batches for whose tensors `TensorTable.are_plain` holds.
+    """
     if isinstance(stored, Struct) and isinstance(wanted, Struct):
         if isinstance(column, StoredGroup):
             return _struct(table, column, stored, wanted, are_plain)
@@ -105,7 +108,7 @@ def _field(table: TensorTable, column: StoredColumn, field: Field, are_plain: bo
     to_string = bytes.decode if field.item.kind == "text" else bytes
     to_value = None if form_of(field) is Form.FLAT else to_string
     if are_plain:
-        return plain_fetch.run(table, column.offsets, column.items, to_value)
+        return plain_fetch.lists(table, column.offsets, column.items, to_value)
     bounds, tensor = _bounds(table, column), column.items.tensor
 
     def fetch_run(first: int, row: int) -> Any:

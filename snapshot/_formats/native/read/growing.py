@@ -17,7 +17,7 @@ class Growing:
         self.view: Any = self.array.data
 
     def reserve(self, start: int, stop: int) -> npt.NDArray[Any]:
-        """Those rows, to be written. Any after them are forgotten."""
+        """Those rows, which hold anything until they are written. Any after them are forgotten."""
         if stop > len(self.array):
             grown = np.empty((max(stop, 2 * start), *self.array.shape[1:]), self.array.dtype)
             grown[:start] = self.array[:start]

@@ -48,7 +48,7 @@ class _Pages:
 
     def __init__(self, table: TensorTable, tensors: Array, numbers: Array) -> None:
         self._table, self._tensors, self._numbers = table, tensors, numbers
-        self.stored = _read_pages(table, tensors, numbers)
+        self.stored = _stored_pages(table, tensors, numbers)
 
     def verify(self, part: slice) -> None:
         table, numbers = self._table, self._numbers[part]
@@ -136,14 +136,12 @@ def _pick_from_planes(
     expanded = pages.expand(decode, sizes := lengths * num_planes)
     starts, plane_bytes = (sizes.cumsum() - sizes)[places] + pieces.starts, lengths[places]
     planes = [pick(expanded, starts + at * plane_bytes, pieces.counts) for at in range(num_planes)]
-    size, lows = (
-        pieces.counts * low,
-        zip(places.tolist(), (pieces.starts * low).tolist(), strict=True),
-    )
-    return codec.merge([stored[page][at : at + size] for page, at in lows], planes)
+    low_starts = zip(places.tolist(), (pieces.starts * low).tolist(), strict=True)
+    size = pieces.counts * low
+    return codec.merge([stored[page][at : at + size] for page, at in low_starts], planes)
 
 
-def _read_pages(table: TensorTable, tensors: Array, pages: Array) -> list[memoryview]:
+def _stored_pages(table: TensorTable, tensors: Array, pages: Array) -> list[memoryview]:
     edges = table.edges.array
     shifts = table.column(OFFSET, tensors) - edges[table.column(FIRST_PAGE, tensors)]
     lows, highs = edges[pages] + shifts, edges[pages + 1] + shifts

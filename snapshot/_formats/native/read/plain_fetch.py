@@ -39,7 +39,7 @@ def stacked(table: TensorTable, column: StoredArray) -> Fetch:
     return fetch
 
 
-def run(
+def lists(
     table: TensorTable,
     offsets: StoredArray,
     items: StoredArray,

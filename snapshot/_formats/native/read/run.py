@@ -1,4 +1,4 @@
-"""One run of a tensor's items: its pages are read, verified and decoded, and no others."""
+"""One run of a tensor's items: its pages are read and verified, and only they are decoded."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -117,14 +117,14 @@ def verify_run(table: TensorTable, tensor: int, code_size: int, start: int, stop
             if checksum(file.view[middle:high]) != table.checksums.view[last]:
                 raise table.bad_page(tensor, last)
         is_unread[page] = is_unread[last] = 0
-        if end - offset <= _SMALL_TENSOR_BYTES:
+        if end - offset <= _SMALL_TENSOR_BYTES and table.verify:
             _verify_rest_if_due(table, tensor, first_page, -(-length // page_items))
 
 
 def _verify_rest_if_due(table: TensorTable, tensor: int, first_page: int, num_pages: int) -> None:
     """Verifying a quarter of the pages one by one has cost as much as all do in one call."""
     is_unread = table.is_unread.view[first_page : first_page + num_pages]
-    if is_unread.tobytes().count(0) == num_pages // 4:
+    if is_unread.tobytes().count(0) == num_pages // 4:  # only then, since it may fail
         with suppress(CorruptError):  # damage is for whoever reads those records to hear of
             _read_pages(table, tensor, table.pages_of(tensor))
 

@@ -41,8 +41,9 @@ class StoredArray:
         return items.reshape(stop - start, *self.row_shape)
 
     def gather(self, table: TensorTable, firsts: Array, starts: Array, counts: Counts) -> Array:
-        if isinstance(counts, int) and table.is_plain and table.is_all_read():
-            # Nothing is left to verify or decode, so go straight to the copy that `gather` ends in.
+        if isinstance(counts, int) and table.is_all_plain and table.is_all_read():
+            # Nothing is left to verify or decode, so go straight to the copy that `gather` ends in,
+            # which is safe for the reasons given there.
             row_bytes = self.row_items * self.dtype.itemsize
             if 0 < counts * row_bytes <= MAX_ITEM_BYTES:
                 addresses = table.tensors.array[self.tensor :, ADDRESS][firsts] + starts * row_bytes

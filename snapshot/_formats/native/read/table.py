@@ -98,7 +98,7 @@ class TensorTable:
         self.tensors = Growing(np.int64, (len(_Row._fields),))
         self.places: list[Place] = []
         self.schemes: list[Scheme] = []
-        self.is_plain = True  # whether every tensor's items lie in a map as they are
+        self.is_all_plain = True  # whether every tensor's items lie in a map as they are
         # For each page: the stored bytes of all before it, its checksum, and whether it is unread.
         self.edges, self.checksums = Growing(np.int64), Growing(np.uint64)
         self.is_unread = Growing(np.uint8)
@@ -188,7 +188,7 @@ class TensorTable:
             encoding = parse_encoding(pages, dtype)
             codec = parse_codec(pages, encoding.code_size, place.find_dictionary)
             is_in_place = is_mapped and not codec.is_compressed
-            self.is_plain &= is_in_place and encoding.name == PLAIN
+            self.is_all_plain &= is_in_place and encoding.name == PLAIN
             self.schemes.append(Scheme(encoding, codec, is_in_place, encoding.decoder()))
             number = self._scheme_numbers[key] = len(self.schemes) - 1
         return number

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import snapshot
+from snapshot._formats.native.read import run
 from snapshot._formats.native.spec.page_codec import PageCodec
 from snapshot._formats.native.write import encoders
 from snapshot._formats.native.write.recipe import Recipe
@@ -354,6 +355,7 @@ RAW_COLUMNS = {
 def test_a_damaged_raw_page_costs_only_its_own_records(tmp_path, monkeypatch, kind, page):
     # The format lets rows cross pages, although the writer avoids that.
     monkeypatch.setattr(Recipe, "page_items", lambda _, tensor: 4096 // tensor.itemsize)
+    monkeypatch.setattr(run, "_VERIFIED_AHEAD_BYTES", range(1 << 20))
     column = RAW_COLUMNS[kind]
     snapshot.write(tmp_path, {"x": column}, compression="none")
     edges = np.cumsum([0, *(len(v) if kind == "text" else v.nbytes for v in column)])

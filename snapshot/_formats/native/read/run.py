@@ -28,8 +28,9 @@ from snapshot.errors import CorruptError
 _TASK_BYTES = 8 << 20
 # Decoding this many pages one by one costs less than setting out to decode them together.
 _FEW_PAGES = 3
-# Verifying this much unasked delays a record by less than loading its batch's tables does.
-_SMALL_TENSOR_BYTES = 512 << 10
+# A raw tensor of these sizes may be verified unasked. A larger one would hold up the record, and
+# of a smaller one a few reads say too little about whether the rest will be wanted.
+_VERIFIED_AHEAD_BYTES = range(128 << 10, 512 << 10)
 
 
 def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
@@ -117,7 +118,7 @@ def verify_run(table: TensorTable, tensor: int, code_size: int, start: int, stop
             if checksum(file.view[middle:high]) != table.checksums.view[last]:
                 raise table.bad_page(tensor, last)
         is_unread[page] = is_unread[last] = 0
-        if end - offset <= _SMALL_TENSOR_BYTES and table.verify:
+        if end - offset in _VERIFIED_AHEAD_BYTES and table.verify:
             _verify_rest_if_due(table, tensor, first_page, -(-length // page_items))
 
 

@@ -24,7 +24,7 @@ from snapshot._formats.native.read.table import (
     Scheme,
     TensorTable,
 )
-from snapshot._formats.native.spec.encodings import LINEAR, PLAIN
+from snapshot._formats.native.spec.encodings import LINEAR
 from snapshot._model.columns import expand_ranges, offsets_of
 from snapshot._model.types.dtypes import Array
 from snapshot._storage.addresses import MAX_ITEM_BYTES, copy_from_addresses
@@ -61,7 +61,7 @@ def _gather_alike(
     encoding = scheme.encoding
     try:
         codes = _read_codes(table, scheme, tensors, starts, counts)
-        if encoding.name == PLAIN:
+        if scheme.decode is None:
             return codes.view(encoding.dtype)
         base, step = (_for_each_item(table.column(at, tensors), counts) for at in (BASE, STEP))
         is_flat = isinstance(step, int) and not step and encoding.code_size

@@ -1,4 +1,4 @@
-"""Many runs of codes, cut at the edges of their pages. Each page is read and verified once."""
+"""Many runs of codes, cut at the edges of their pages, and the reading of those pages."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable

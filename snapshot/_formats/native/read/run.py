@@ -16,7 +16,7 @@ from snapshot._formats.native.read.table import (
     unpack_pages,
     unpack_tensor,
 )
-from snapshot._formats.native.spec.encodings import PLAIN, signed
+from snapshot._formats.native.spec.encodings import signed
 from snapshot._formats.native.spec.frames import checksum
 from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
@@ -36,7 +36,7 @@ _VERIFIED_AHEAD_BYTES = range(128 << 10, 512 << 10)
 def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
     """Those of the items in C order, read-only; a view of the map if they are stored as is."""
     codes, scheme, base, step = read_codes(table, tensor, start, stop)
-    if scheme.encoding.name == PLAIN:
+    if scheme.decode is None:
         return np.frombuffer(codes, scheme.encoding.dtype)
     try:
         items = scheme.decode(codes, range(start, stop), base, step, table.entries.array)
@@ -82,7 +82,7 @@ def read_codes(
             data, shift, low, end = file.read(low, end - low), shift - low, 0, end - low
         elif is_unread[last]:
             file.prefetch(low, end - low)
-            is_unread[first] = is_unread[last] = 0
+            is_unread[first] = is_unread[last] = 0  # only spares a hint: these are always verified
         while True:
             high = end if first == last else edges[first + 1] + shift
             page = data[low:high]

@@ -62,7 +62,6 @@ TENSOR_BYTES = 8 * len(_Row._fields)
 # A row's members up to `num_items` or `step`, given the table's bytes and the row's offset in them.
 unpack_pages = struct.Struct(f"{NUM_ITEMS + 1}q").unpack_from
 unpack_tensor = struct.Struct(f"{STEP + 1}q").unpack_from
-_pack_tensor = struct.Struct(f"{len(_Row._fields)}q").pack_into
 _PAGE_BYTES = 17  # in `edges`, `checksums` and `is_unread`
 
 
@@ -86,7 +85,12 @@ class Scheme:
     codec: PageCodec
     # Whether the codes can be used where they lie in a map. Their pages are then verified once.
     is_in_place: bool
-    decode: Decoder
+    decode: Decoder | None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the items lie in a map as they are."""
+        return self.is_in_place and self.decode is None
 
 
 class TensorTable:
@@ -98,7 +102,7 @@ class TensorTable:
         self.tensors = Growing(np.int64, (len(_Row._fields),))
         self.places: list[Place] = []
         self.schemes: list[Scheme] = []
-        self.is_all_plain = True  # whether every tensor's items lie in a map as they are
+        self.is_all_plain = True  # of the schemes, kept because each `take` asks for each tensor
         # For each page: the stored bytes of all before it, its checksum, and whether it is unread.
         self.edges, self.checksums = Growing(np.int64), Growing(np.uint64)
         self.is_unread = Growing(np.uint8)
@@ -139,10 +143,9 @@ class TensorTable:
         np.add.accumulate(edges := self.edges.array[known : first_page + 1], out=edges)
         self.checksums.reserve(known, first_page)[:] = pages["checksum"]
         self.is_unread.reserve(known, first_page).fill(1)
-        self.tensors.reserve(first, first + len(rows))
-        for tensor, (row, page_table) in enumerate(zip(rows, tables, strict=True), first):
-            self._check_pages(row, page_table, place.file)
-            _pack_tensor(self.tensors.view, tensor * TENSOR_BYTES, *row)
+        for row in rows:
+            self._check_pages(row, place.file)
+        self.tensors.reserve(first, first + len(rows))[:] = rows
         self.places[first:] = [place] * len(rows)
         self._num_pages, self._num_tensors = first_page, first + len(rows)
         return first
@@ -188,8 +191,9 @@ class TensorTable:
             encoding = parse_encoding(pages, dtype)
             codec = parse_codec(pages, encoding.code_size, place.find_dictionary)
             is_in_place = is_mapped and not codec.is_compressed
-            self.is_all_plain &= is_in_place and encoding.name == PLAIN
-            self.schemes.append(Scheme(encoding, codec, is_in_place, encoding.decoder()))
+            scheme = Scheme(encoding, codec, is_in_place, encoding.decoder())
+            self.is_all_plain &= scheme.is_plain
+            self.schemes.append(scheme)
             number = self._scheme_numbers[key] = len(self.schemes) - 1
         return number
 
@@ -201,18 +205,20 @@ class TensorTable:
         self._entry_bytes += len(padded)
         return start // entries.itemsize, len(entries)
 
-    def _check_pages(self, row: _Row, page_table: bytes, file: File) -> None:
+    def _check_pages(self, row: _Row, file: File) -> None:
         """Reads in place, and allocations, rely on this."""
         codec, edges, first = self.schemes[row.scheme].codec, self.edges.view, row.first_page
-        num_pages = len(page_table) // PAGE_TABLE.itemsize
+        num_pages = -(-row.num_items // row.page_items) if codec.code_size else 0
         stored_bytes = edges[first + num_pages] - edges[first]
         if codec.is_compressed:
             fits = stored_bytes >= num_pages * MIN_ZSTD_FRAME_BYTES
         else:
             fits = stored_bytes == row.num_items * codec.code_size
             if fits and num_pages > 1:
-                sizes = np.frombuffer(page_table, PAGE_TABLE, num_pages - 1)["size"]
-                fits = not np.count_nonzero(sizes != row.page_items * codec.code_size)
+                starts = self.edges.array[first : first + num_pages]
+                fits = not np.count_nonzero(
+                    starts[1:] - starts[:-1] - row.page_items * codec.code_size
+                )
         if not fits:
             raise ValueError("a tensor's pages disagree with its size")
         if row.offset + stored_bytes > file.size:
@@ -223,8 +229,7 @@ class TensorTable:
         rows = self.tensors.view
         for tensor in tensors:
             scheme = self.schemes[rows[tensor, SCHEME]]
-            is_plain = scheme.is_in_place and scheme.encoding.name == PLAIN
-            if not is_plain or rows[tensor, OFFSET] % scheme.encoding.code_size:
+            if not scheme.is_plain or rows[tensor, OFFSET] % scheme.encoding.code_size:
                 return False
         return True
 

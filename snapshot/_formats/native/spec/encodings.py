@@ -49,15 +49,11 @@ class Encoding:
     code_size: int
     exponent: int = 0
 
-    def decoder(self) -> Decoder:
-        """A function with everything looked up beforehand, since it may get just a few codes."""
-        decoders = {PLAIN: _plain, LINEAR: _linear, DICTIONARY: _dictionary, DECIMAL: _decimal}
-        return decoders[self.name](self)
-
-
-def _plain(encoding: Encoding) -> Decoder:
-    dtype = encoding.dtype
-    return lambda codes, positions, base, step, entries: np.frombuffer(codes, dtype)
+    def decoder(self) -> Decoder | None:
+        """None if the codes are the items. It may get just a few, so it looks nothing up."""
+        if self.name == PLAIN:
+            return None
+        return {LINEAR: _linear, DICTIONARY: _dictionary, DECIMAL: _decimal}[self.name](self)
 
 
 def _linear(encoding: Encoding) -> Decoder:

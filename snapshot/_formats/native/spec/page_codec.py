@@ -166,8 +166,7 @@ class PageCodec:
 
     def _merged(self, page: Bytes, num_codes: int, start: int, stop: int) -> bytearray:
         """Some codes of one page, from their low bytes and planes."""
-        size = self.code_size
-        low = size - self.compressed_planes
+        size, low = self.code_size, self.low_bytes
         planes = zstd.decompress(page[low * num_codes :], (size - low) * num_codes, self.dictionary)
         codes = bytearray((stop - start) * size)
         if low == 1:

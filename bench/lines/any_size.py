@@ -26,7 +26,7 @@ from bench.timing import Contender, Rounds, clock_each, race
 from bench.workloads import Columns
 
 _FEW = 100
-_BATCH_RECORDS, _SHARD_RECORDS = 4_096, 1_024
+_BATCH_RECORDS, _SHARD_RECORDS = 8_192, 1_024
 _SMALL_CACHE_BYTES = 4 << 20
 _FEW_BATCHES, _MANY_BATCHES, _HUGE = "100 batches", "2,000 batches", "20 GB"
 _FEW_SHARDS, _MANY_SHARDS = "100 shards", "20,000 shards"
@@ -175,7 +175,7 @@ QUESTIONS = (
     Question(
         "Does random access slow down as a snapshot grows?",
         _lines("any-size", "50 fields", batches, _FEW_BATCHES, _MANY_BATCHES, _HUGE),
-        "A batch holds 4 MiB. An open snapshot keeps up to 256 MiB of tables that locate its "
+        "A batch holds 8 MiB. An open snapshot keeps up to 256 MiB of tables that locate its "
         "pages. The column with a cache of 4 MiB shows what a read costs when they do not fit, so "
         "that nearly every read has to load one. The floor is that of the smallest size.",
     ),

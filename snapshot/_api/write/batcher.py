@@ -19,7 +19,7 @@ from snapshot._model.types import Node, Unknown
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Mismatch
 
-DEFAULT_BATCH_BYTES = 4 << 20
+DEFAULT_BATCH_BYTES = 8 << 20
 
 _MAX_BATCH_RECORDS = 1 << 20
 _MAX_PIECES = 4096

@@ -11,6 +11,7 @@ import snapshot
 from snapshot._formats.native.spec import zstd
 from snapshot._formats.native.spec.features import BASE_FEATURE
 from snapshot._formats.native.spec.page_codec import PageCodec
+from snapshot._formats.native.spec.page_parts import part_decoder
 from snapshot._formats.native.spec.record_framing import padding, tensor_framing
 from snapshot._formats.protobuf_wire import field_spans
 from snapshot._proto.native_pb2 import ShardIndex
@@ -126,7 +127,7 @@ def test_every_split_into_planes_decodes_whole_and_in_part(code_size, stride, nu
         codec.decode_joined(data, sizes.cumsum() - sizes, found := np.empty_like(codes))
         assert found.tobytes() == codes.tobytes()
         for start, stop in (0, count), (5, 6), (count - 1, count):
-            part = codec.decode_part(memoryview(data)[: sizes[0]], count, start, stop)
+            part = part_decoder(codec)(memoryview(data)[: sizes[0]], count, start, stop)
             assert bytes(part) == codes[start * code_size : stop * code_size].tobytes()
 
 

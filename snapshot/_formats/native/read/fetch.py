@@ -4,14 +4,13 @@ The common kinds of field go straight from their codes to a value; the rest take
 """
 
 import math
-import struct
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from snapshot._formats.native.read import plain_fetch
 from snapshot._formats.native.read.batch_type import widen
+from snapshot._formats.native.read.integers import read_bounds, read_integer
 from snapshot._formats.native.read.plain_fetch import Fetch
 from snapshot._formats.native.read.run import read_codes, read_items
 from snapshot._formats.native.read.stored_columns import (
@@ -23,17 +22,12 @@ from snapshot._formats.native.read.stored_columns import (
     length_of,
 )
 from snapshot._formats.native.read.table import TensorTable
-from snapshot._formats.native.spec.encodings import DICTIONARY, signed
+from snapshot._formats.native.spec.encodings import signed
 from snapshot._formats.source import FlatTensor
 from snapshot._model.columns import Lists, items_of
 from snapshot._model.columns.layout import Form, form_of
 from snapshot._model.python.decode import to_values
 from snapshot._model.types import Field, Node, Struct
-
-# By the size of an int64's code, the functions that read one, and two.
-_FORMATS = {1: "B", 2: "H", 4: "I", 8: "q"}
-_ONE_CODE = {size: struct.Struct(f"<{code}").unpack for size, code in _FORMATS.items()}
-_TWO_CODES = {size: struct.Struct(f"<2{code}").unpack for size, code in _FORMATS.items()}
 
 
 def compile_fetch(
@@ -84,12 +78,12 @@ def _struct(
 def _nullable(table: TensorTable, column: StoredColumn, field: Field) -> Fetch | None:
     if not isinstance(column, StoredLists):
         return None  # a nullable uint8 is stored like a string, and so may be coded
-    bounds, fetch = _bounds(table, column), _field(table, column.items, field, are_plain=False)
+    offsets, fetch = column.offsets.tensor, _field(table, column.items, field, are_plain=False)
     if fetch is None:
         return None
 
     def fetch_or_none(first: int, row: int) -> Any:
-        start, stop = bounds(first, row)
+        start, stop = read_bounds(table, first + offsets, row)
         return fetch(first, start) if stop > start else None
 
     return fetch_or_none
@@ -109,10 +103,10 @@ def _field(table: TensorTable, column: StoredColumn, field: Field, are_plain: bo
     to_value = None if form_of(field) is Form.FLAT else to_string
     if are_plain:
         return plain_fetch.lists(table, column.offsets, column.items, to_value)
-    bounds, tensor = _bounds(table, column), column.items.tensor
+    offsets, tensor = column.offsets.tensor, column.items.tensor
 
     def fetch_run(first: int, row: int) -> Any:
-        start, stop = bounds(first, row)
+        start, stop = read_bounds(table, first + offsets, row)
         if to_value is None:
             return read_items(table, first + tensor, start, stop)
         data, _, _, _ = read_codes(table, first + tensor, start, stop)  # bytes are always plain
@@ -141,33 +135,13 @@ def _stacked(table: TensorTable, column: StoredArray) -> Fetch:
         return lambda first, row: read_items(table, first + tensor, row, row + 1)[0]
 
     def fetch_integer(first: int, row: int) -> Any:
-        """In Python's arithmetic, which beats numpy's on one value."""
-        code, scheme, base, step = read_codes(table, first + tensor, row, row + 1)
-        if scheme.encoding.name == DICTIONARY:
-            return read_items(table, first + tensor, row, row + 1)[0]
-        value = base + step * row + (_ONE_CODE[scheme.codec.code_size](code)[0] if code else 0)
+        value = read_integer(table, first + tensor, row)
         try:
             return np.int64(value)
         except OverflowError:
             return np.int64(signed(value))
 
     return fetch_integer
-
-
-def _bounds(table: TensorTable, lists: StoredLists) -> Callable[[int, int], tuple[int, int]]:
-    """Where a row's items start and stop. Reading them checks that these are in range."""
-    tensor = lists.offsets.tensor
-
-    def bounds(first: int, row: int) -> tuple[int, int]:
-        codes, scheme, base, step = read_codes(table, first + tensor, row, row + 2)
-        if scheme.encoding.name == DICTIONARY:
-            start, stop = read_items(table, first + tensor, row, row + 2).tolist()
-            return start, stop
-        start, stop = _TWO_CODES[scheme.codec.code_size](codes) if codes else (0, 0)
-        base += step * row
-        return base + start, base + step + stop
-
-    return bounds
 
 
 def flat_tensor(
@@ -203,7 +177,7 @@ def flat_tensor(
 def _checked_bounds(
     table: TensorTable, first: int, lists: StoredLists, row: int
 ) -> tuple[int, int]:
-    start, stop = _bounds(table, lists)(first, row)
+    start, stop = read_bounds(table, first + lists.offsets.tensor, row)
     if not 0 <= start <= stop <= length_of(lists.items, table, first):
         raise table.bad_offsets(first + lists.offsets.tensor)
     return start, stop

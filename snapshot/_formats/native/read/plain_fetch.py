@@ -23,20 +23,26 @@ def stacked(table: TensorTable, column: StoredArray) -> Fetch:
     """A row of an array. It has at least one item."""
     tensors, places, is_unread = table.tensors, table.places, table.is_unread
     number, count, shape, dtype = column.tensor, column.row_items, column.row_shape, column.dtype
-    size, rank = dtype.itemsize, len(shape)
+    size, is_flat = dtype.itemsize, len(shape) == 1
 
-    def fetch(first: int, row: int) -> Any:
+    def fetch_scalar(first: int, row: int) -> Any:
+        tensor = first + number
+        offset, first_page, page_items, _ = unpack_pages(tensors.view, tensor * TENSOR_BYTES)
+        if is_unread.view[first_page + row // page_items]:
+            verify_run(table, tensor, size, row, row + 1)
+        return places[tensor].file.arrays[dtype][offset // size + row]
+
+    def fetch_array(first: int, row: int) -> Any:
         tensor, start = first + number, row * count
         offset, first_page, page_items, _ = unpack_pages(tensors.view, tensor * TENSOR_BYTES)
         page = first_page + start // page_items
         if is_unread.view[page] or start % page_items + count > page_items:
             verify_run(table, tensor, size, start, start + count)
-        items, at = places[tensor].file.arrays[dtype], offset // size + start
-        if not rank:
-            return items[at]
-        return items[at : at + count] if rank == 1 else items[at : at + count].reshape(shape)
+        at = offset // size + start
+        items = places[tensor].file.arrays[dtype][at : at + count]
+        return items if is_flat else items.reshape(shape)
 
-    return fetch
+    return fetch_array if shape else fetch_scalar
 
 
 def lists(
@@ -53,7 +59,7 @@ def lists(
         tensor, unread = first + offsets.tensor, is_unread.view
         file = places[tensor].file
         offset, first_page, page_items, _ = unpack_pages(tensors.view, tensor * TENSOR_BYTES)
-        if unread[first_page + row // page_items] or row % page_items + 2 > page_items:
+        if unread[first_page + row // page_items] or not (row + 1) % page_items:
             verify_run(table, tensor, _OFFSET_BYTES, row, row + 2)
         start, stop = _unpack_bounds(file.view, offset + row * _OFFSET_BYTES)
 

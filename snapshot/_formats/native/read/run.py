@@ -30,7 +30,7 @@ _TASK_BYTES = 8 << 20
 _FEW_PAGES = 3
 # A raw tensor of these sizes may be verified unasked. A larger one would hold up the record, and
 # of a smaller one a few reads say too little about whether the rest will be wanted.
-_VERIFIED_AHEAD_BYTES = range(128 << 10, 512 << 10)
+_VERIFIED_AHEAD_BYTES = range(128 << 10, 1 << 20)
 
 
 def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
@@ -90,9 +90,9 @@ def read_codes(
                 raise table.bad_page(tensor, first)
             if first == last:
                 count = page_items if page_items < left else left
-                part = scheme.codec.decode_part(page, count, start, stop)
+                part = scheme.decode_part(page, count, start, stop)
                 return b"".join((codes, part)) if codes else part, scheme, base, step
-            codes = b"".join((codes, scheme.codec.decode_part(page, page_items, start, page_items)))
+            codes = b"".join((codes, scheme.decode_part(page, page_items, start, page_items)))
             first, low, start, stop, left = first + 1, high, 0, stop - page_items, left - page_items
     except ValueError as error:
         raise table.damage(tensor, str(error)) from error
@@ -123,9 +123,9 @@ def verify_run(table: TensorTable, tensor: int, code_size: int, start: int, stop
 
 
 def _verify_rest_if_due(table: TensorTable, tensor: int, first_page: int, num_pages: int) -> None:
-    """Verifying a quarter of the pages one by one has cost as much as all do in one call."""
+    """Verifying an eighth of the pages one by one has cost as much as all do in one call."""
     is_unread = table.is_unread.view[first_page : first_page + num_pages]
-    if is_unread.tobytes().count(0) == num_pages // 4:  # only then, since it may fail
+    if is_unread.tobytes().count(0) == num_pages // 8:  # only then, since it may fail
         with suppress(CorruptError):  # damage is for whoever reads those records to hear of
             _read_pages(table, tensor, table.pages_of(tensor))
 
@@ -158,7 +158,8 @@ def _decode_pages(table: TensorTable, tensor: int, first: int, end: int) -> memo
     _, first_page, page_items, num_items, number, _, _ = unpack_tensor(
         table.tensors.view, tensor * TENSOR_BYTES
     )
-    codec, edges = table.schemes[number].codec, table.edges.view
+    scheme, edges = table.schemes[number], table.edges.view
+    codec = scheme.codec
     page_bytes = page_items * codec.code_size
     size = min(
         (end - first) * page_bytes, num_items * codec.code_size - (first - first_page) * page_bytes
@@ -173,7 +174,7 @@ def _decode_pages(table: TensorTable, tensor: int, first: int, end: int) -> memo
         if codec.is_filtered and len(task) > 1 and (short := len(share) % page_bytes):
             cut = edges[task[-1]] - edges[task.start]
             count = short // codec.code_size
-            share.data[-short:] = codec.decode_part(data[cut:], count, 0, count)
+            share.data[-short:] = scheme.decode_part(data[cut:], count, 0, count)
             task, data, share = task[:-1], data[:cut], share[:-short]
         starts = table.edges.array[task.start : task.stop] - edges[task.start]
         codec.decode_joined(data, starts, share)

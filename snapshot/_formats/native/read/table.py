@@ -15,6 +15,7 @@ from snapshot._formats.native.read.growing import Growing
 from snapshot._formats.native.spec import zstd
 from snapshot._formats.native.spec.encodings import (
     DICTIONARY,
+    LINEAR,
     PLAIN,
     Decoder,
     Encoding,
@@ -30,6 +31,7 @@ from snapshot._formats.native.spec.page_codec import (
     check_empty_rows,
     parse_codec,
 )
+from snapshot._formats.native.spec.page_parts import PartDecoder, part_decoder
 from snapshot._formats.native.spec.record_framing import dtype_code
 from snapshot._model.types.dtypes import Array
 from snapshot._proto.native_pb2 import Pages
@@ -85,7 +87,10 @@ class Scheme:
     codec: PageCodec
     # Whether the codes can be used where they lie in a map. Their pages are then verified once.
     is_in_place: bool
+    # Whether an integer item is `base + step * i + code[i]`, as a plain one is too.
+    is_linear: bool
     decode: Decoder | None
+    decode_part: PartDecoder
 
     @property
     def is_plain(self) -> bool:
@@ -191,7 +196,8 @@ class TensorTable:
             encoding = parse_encoding(pages, dtype)
             codec = parse_codec(pages, encoding.code_size, place.find_dictionary)
             is_in_place = is_mapped and not codec.is_compressed
-            scheme = Scheme(encoding, codec, is_in_place, encoding.decoder())
+            is_linear, decode = encoding.name in (PLAIN, LINEAR), encoding.decoder()
+            scheme = Scheme(encoding, codec, is_in_place, is_linear, decode, part_decoder(codec))
             self.is_all_plain &= scheme.is_plain
             self.schemes.append(scheme)
             number = self._scheme_numbers[key] = len(self.schemes) - 1

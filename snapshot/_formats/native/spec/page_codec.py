@@ -126,7 +126,7 @@ class PageCodec:
         else:
             zstd.decompress_into(data, output, self.dictionary)
         if self.delta_stride:
-            _sum_rows(pages.reshape(len(starts), -1, self.delta_stride))
+            sum_rows(pages.reshape(len(starts), -1, self.delta_stride))
 
     def _decode_planes(self, data: Bytes, starts: Array, pages: Array) -> None:
         count, page_codes = pages.shape
@@ -146,38 +146,6 @@ class PageCodec:
         codes = allocate(len(planes[0]), UNSIGNED[self.code_size])
         _merge(b"".join([*low, bytes(self.code_size)]), [p[None] for p in planes], codes[None])
         return codes.view(np.uint8)
-
-    def decode_part(self, page: Bytes, num_codes: int, start: int, stop: int) -> Bytes:
-        """Some codes of one page, without the work that only the others need."""
-        size = self.code_size
-        if not self.is_compressed:
-            return page[start * size : stop * size]
-        if not self.compressed_planes:
-            codes = zstd.decompress(page, num_codes * size, self.dictionary)
-            if not self.delta_stride:
-                return codes[start * size : stop * size]
-            summed = np.frombuffer(bytearray(codes), UNSIGNED[size])
-        elif self.delta_stride:
-            summed = np.frombuffer(self._merged(page, num_codes, 0, num_codes), UNSIGNED[size])
-        else:
-            return bytes(self._merged(page, num_codes, start, stop))
-        _sum_rows(summed.reshape(1, -1, self.delta_stride))
-        return summed[start:stop].view(np.uint8).data.toreadonly()
-
-    def _merged(self, page: Bytes, num_codes: int, start: int, stop: int) -> bytearray:
-        """Some codes of one page, from their low bytes and planes."""
-        size, low = self.code_size, self.low_bytes
-        planes = zstd.decompress(page[low * num_codes :], (size - low) * num_codes, self.dictionary)
-        codes = bytearray((stop - start) * size)
-        if low == 1:
-            codes[::size] = page[start:stop]
-        elif low:
-            numbers = np.ndarray((1, stop - start), UNSIGNED[size], codes)
-            numbers[:] = _view_low(page[low * start :], low, numbers)
-        for position in range(low, size):
-            codes[position::size] = planes[start:stop]
-            start, stop = start + num_codes, stop + num_codes
-        return codes
 
     def has_size(self, page: Bytes, num_codes: int) -> bool:
         """Whether a page says that it holds that many codes."""
@@ -217,7 +185,7 @@ def _split_low(pages: Array, low_bytes: int) -> Array:
     return low
 
 
-def _view_low(rows: Any, low_bytes: int, pages: Array) -> Array:
+def view_low(rows: Any, low_bytes: int, pages: Array) -> Array:
     """Undo `_split_low`, perhaps with junk in the higher bytes. Each row has a code to spare."""
     size = low_bytes if low_bytes in UNSIGNED else pages.itemsize
     strides = (memoryview(rows).nbytes // len(pages), low_bytes)
@@ -237,7 +205,7 @@ def _split_planes(pages: Array, positions: range) -> Array:
 def _merge(low_rows: Any, planes: Sequence[Array], pages: Array) -> None:
     """Fill the pages with codes, from a row of low bytes for each and the planes above those."""
     low_bytes = pages.itemsize - len(planes)
-    lowest, *others = [_view_low(low_rows, low_bytes, pages), *planes] if low_bytes else planes
+    lowest, *others = [view_low(low_rows, low_bytes, pages), *planes] if low_bytes else planes
     if pages.itemsize == 2:  # these three passes take half as long as one strided copy
         pages[:] = others[0]
         pages *= 256
@@ -249,7 +217,7 @@ def _merge(low_rows: Any, planes: Sequence[Array], pages: Array) -> None:
         bytes_of_codes[:, :, at] = plane
 
 
-def _sum_rows(pages: Array) -> None:
+def sum_rows(pages: Array) -> None:
     """Replace each row of each page with the sum of the rows up to it."""
     _, num_rows, stride = pages.shape
     if stride < LONG_STRIDE:

@@ -13,8 +13,10 @@ import pytest
 
 import snapshot
 from snapshot._formats.native.read import catalog, growing
+from snapshot._storage.maps import MappedFile
 from tests import forced
 from tests.generate import rows_of
+from tests.patterned import batch_indexes
 from tests.support import assert_same
 
 COUNT = 600
@@ -132,3 +134,19 @@ def exit_after_reading(snap):
         os._exit(0)
     finally:
         os._exit(1)
+
+
+@pytest.mark.parametrize("is_cold", [False, True])
+def test_only_a_cold_file_s_small_tensors_are_fetched_whole(tmp_path, monkeypatch, is_cold):
+    small = np.arange(2000)
+    columns = {"a": small, "large": small.repeat(4).reshape(-1, 4), "unwanted": small, "z": small}
+    snapshot.write(tmp_path, columns, compression="none", max_batch_bytes=1000 * 56)
+    hints = []
+    monkeypatch.setattr(MappedFile, "is_in_memory", lambda *_: not is_cold)
+    monkeypatch.setattr(MappedFile, "will_read", lambda _, ranges: hints.extend(ranges))
+    snap = snapshot.open(tmp_path).select(["a", "large", "z"])
+    snap[0]
+    hints.clear()
+    assert snap[1000]["z"] == 1000
+    a, _, _, z = (t.pages.offset for t in list(batch_indexes(tmp_path))[1].tensor_metadata)
+    assert [start for start, size in hints if size >= 8000] == ([a, z] if is_cold else [])

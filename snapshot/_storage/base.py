@@ -42,6 +42,8 @@ class File(ABC):
     arrays: Mapping[np.dtype[Any], npt.NDArray[Any]]
     # As for `Folder`.
     concurrent_reads: int = 1
+    # Whether `prefetch` has lately found that a range was still on the disk.
+    is_cold = False
 
     @abstractmethod
     def read(self, offset: int, size: int) -> memoryview:

@@ -136,8 +136,9 @@ class MappedFile(File):
         if self._probes_left or size >= _ALWAYS_PROBED_BYTES:
             if self.is_in_memory(offset, size):
                 self._probes_left = max(self._probes_left - 1, 0)
+                self.is_cold &= self._probes_left > 0
             else:
-                self._probes_left = _PROBES_AFTER_A_MISS
+                self._probes_left, self.is_cold = _PROBES_AFTER_A_MISS, True
                 self.will_read([(offset, size)])
 
     def is_in_memory(self, offset: int, size: int) -> bool:

@@ -22,6 +22,8 @@ from snapshot.errors import CorruptError, LimitError, UnsupportedError
 LARGE_BATCH_BYTES = 16 << 20
 # For less than this, handing a batch to another thread costs more than it saves.
 SMALL_BATCH_BYTES = 256 << 10
+# A disk fetches this much about as soon as one page.
+_SMALL_TENSOR_BYTES = 16 << 10
 
 
 class StoredBatch:
@@ -40,6 +42,15 @@ class StoredBatch:
 
     def __len__(self) -> int:
         return len(self.place.records)
+
+    def prefetch_small(self, projection: Projection) -> None:
+        """Have the disk fetch those fields' small tensors whole, while their table is built."""
+        described, file = self.metadata.tensor_metadata, self.place.file
+        for number, _ in projection.tensors:
+            start, is_last = described[number].pages.offset, number + 1 == len(described)
+            size = (self._frame_offset if is_last else described[number + 1].pages.offset) - start
+            if size <= _SMALL_TENSOR_BYTES and described[number].pages.table:
+                file.will_read([(start, size)])
 
     def add_to(self, table: TensorTable, projection: Projection) -> int:
         """Add the tensors of some fields to a table, and return the row of the first."""

@@ -233,6 +233,8 @@ class Catalog:
         projection = batch.type.project(fields.selection)
         raw_bytes = batch.raw_bytes_of(projection)
         key = projection, raw_bytes > LARGE_BATCH_BYTES
+        if batch.place.file.is_cold:
+            batch.prefetch_small(projection)
         with _adding:
             if number not in fields.loaded:
                 first = batch.add_to(self.table, projection)

@@ -16,7 +16,7 @@ _TWO_CODES = {size: struct.Struct(f"<2{code}").unpack_from for size, code in _FO
 
 
 def read_integer(table: TensorTable, tensor: int, row: int) -> int:
-    """The item has its low 64 bits."""
+    """A number whose low 64 bits are those of the item."""
     offset, first_page, page_items, length, number, base, step = unpack_tensor(
         table.tensors.view, tensor * TENSOR_BYTES
     )

@@ -370,6 +370,17 @@ def test_damaged_raw_offsets_cost_only_their_own_records(tmp_path, page):
     assert_loses_only(tmp_path, column, 0, page, (starts, starts + 16))
 
 
+@pytest.mark.parametrize("page", [0, 1, 3])
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_damaged_integer_codes_cost_only_their_own_records(tmp_path, is_ragged, page):
+    numbers = np.arange(500).reshape(100, 5) * 7 - 9
+    column = [row[: 3 + n % 3] for n, row in enumerate(numbers)] if is_ragged else numbers[:, 0]
+    with forced.forcing(lambda _: (encoders.above_minimum, 64, PageCodec), lambda _: False):
+        snapshot.write(tmp_path, {"x": column})
+    starts = 2 * np.arange(len(column))
+    assert_loses_only(tmp_path, column, 0, page, (starts, starts + (4 if is_ragged else 2)))
+
+
 @pytest.mark.parametrize("offset", [-1, 1, 9, 1 << 62])
 @pytest.mark.parametrize("read", READS[1:])
 def test_raw_offsets_are_checked_even_without_checksums(tmp_path, offset, read):

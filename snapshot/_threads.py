@@ -1,6 +1,5 @@
 """One thread pool for the whole process, so that opening snapshots never piles up threads."""
 
-import operator
 import os
 import threading
 from collections import deque
@@ -18,6 +17,8 @@ _MAX_DEFAULT_THREADS = 8
 _MAX_POOL_THREADS = 64
 # This many calls wait beyond one for each thread, so that none runs dry while the caller is busy.
 _SPARE_CALLS = 4
+# However large its items are, `map_ahead` fetches no more than this ahead from a store.
+_MAX_FETCHED_BYTES = 64 << 20
 
 _this_thread = threading.local()
 
@@ -178,18 +179,30 @@ def map_ahead(
     items: Iterable[T],
     stays: Callable[[T], bool],
     *,
+    size_of: Callable[[T], int],
     threads: int,
     concurrent_reads: int,
 ) -> Iterator[R]:
     """A lazy `map` that works ahead, except on items that `stays` keeps on the caller's thread."""
     for is_kept, run in groupby(items, stays):
-        calls = (partial(function, item) for item in run)
         if is_kept or threads == concurrent_reads == 1:
-            yield from map(operator.call, calls)
+            yield from map(function, run)
         elif concurrent_reads > 1:
-            yield from read_ahead(calls, max(threads, concurrent_reads))
+            yield from _fetch_ahead(function, run, size_of, max(threads, concurrent_reads))
         else:
-            yield from compute_ahead(calls, threads)
+            yield from compute_ahead((partial(function, item) for item in run), threads)
+
+
+def _fetch_ahead(
+    function: Callable[[T], R], items: Iterable[T], size_of: Callable[[T], int], threads: int
+) -> Iterator[R]:
+    running: deque[tuple[Task[R], int]] = deque()
+    for item in items:
+        running.append((Task(partial(function, item), threads), size_of(item)))
+        while len(running) > threads or sum(size for _, size in running) > _MAX_FETCHED_BYTES:
+            yield running.popleft()[0].result()
+    while running:
+        yield running.popleft()[0].result()
 
 
 def map_threaded(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:

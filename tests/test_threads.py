@@ -1,5 +1,6 @@
 """Work goes on, once and without piling up, where no more threads can start."""
 
+import operator
 import threading
 import weakref
 from functools import partial
@@ -8,7 +9,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from snapshot._threads import Pool, compute_ahead, resolve_threads
+from snapshot._threads import Pool, compute_ahead, map_ahead, resolve_threads
 
 
 @pytest.fixture
@@ -101,3 +102,19 @@ def test_ctrl_c_in_a_later_call_comes_at_once():
 def test_computing_ahead_goes_on_without_threads(forbid_threads):
     forbid_threads()
     assert list(compute_ahead((partial(abs, -n) for n in range(20)), 4)) == list(range(20))
+
+
+@pytest.mark.parametrize(("size_mib", "ahead"), [(1, 16), (4, 16), (8, 8), (16, 4)])
+def test_a_store_is_read_ahead_by_a_bounded_number_of_bytes(size_mib, ahead):
+    items = iter(range(40))
+    results = map_ahead(
+        str,
+        items,
+        lambda _: False,
+        size_of=lambda _: size_mib << 20,
+        threads=2,
+        concurrent_reads=16,
+    )
+    assert next(results) == "0"
+    assert operator.length_hint(items) == 39 - ahead
+    assert list(results) == [str(n) for n in range(1, 40)]

@@ -24,9 +24,10 @@ from bench.lines.line import CompoundLine, Question
 from bench.results import Measurement, Metric
 from bench.timing import Contender, Rounds, clock_each, race
 from bench.workloads import Columns
+from snapshot._formats.native.write.part_writer import batch_bytes_for
 
 _FEW = 100
-_BATCH_RECORDS, _SHARD_RECORDS = 8_192, 1_024
+_SHARD_RECORDS = 1_024
 _SMALL_CACHE_BYTES = 4 << 20
 _FEW_BATCHES, _MANY_BATCHES, _HUGE = "100 batches", "2,000 batches", "20 GB"
 _FEW_SHARDS, _MANY_SHARDS = "100 shards", "20,000 shards"
@@ -47,7 +48,7 @@ class _Size:
 
 def batches(scale: float, scratch: Scratch, rounds: Rounds, *, compression: str) -> Cases:
     count = math.ceil(_FEW * scale)
-    columns = wide.columns(count * _BATCH_RECORDS)
+    columns = wide.columns(count * batch_bytes_for(compression) // wide.RECORD_BYTES)
     base = _write(scratch, columns, compression=compression)
     tables.check(len(Stored(base).batches) == count, "the batches are not of the usual size")
     sizes = {
@@ -175,9 +176,10 @@ QUESTIONS = (
     Question(
         "Does random access slow down as a snapshot grows?",
         _lines("any-size", "50 fields", batches, _FEW_BATCHES, _MANY_BATCHES, _HUGE),
-        "A batch holds 8 MiB. An open snapshot keeps up to 256 MiB of tables that locate its "
-        "pages. The column with a cache of 4 MiB shows what a read costs when they do not fit, so "
-        "that nearly every read has to load one. The floor is that of the smallest size.",
+        "A batch holds 4 MiB, or 8 MiB uncompressed. An open snapshot keeps up to 256 MiB of "
+        "tables that locate its pages. The column with a cache of 4 MiB shows what a read costs "
+        "when they do not fit, so that nearly every read has to load one. The floor is that of "
+        "the smallest size.",
     ),
     Question(
         "Does random access slow down with many shards?",

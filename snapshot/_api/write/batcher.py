@@ -19,8 +19,6 @@ from snapshot._model.types import Node, Unknown
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Mismatch
 
-DEFAULT_BATCH_BYTES = 8 << 20
-
 _MAX_BATCH_RECORDS = 1 << 20
 _MAX_PIECES = 4096
 # Each array in a batch has a fixed cost, so records with many fields get larger batches.
@@ -177,7 +175,8 @@ class Batcher:
         self._encode = self._intake.encoder.encode
         num_arrays = sum(1 for _ in columns.arrays(layout.empty(self.node)))
         wide_bytes = min(num_arrays * _MIN_ARRAY_BYTES, _MAX_WIDE_BATCH_BYTES)
-        self._batch_bytes = self._asked_batch_bytes or max(DEFAULT_BATCH_BYTES, wide_bytes)
+        self._batch_bytes = self._asked_batch_bytes or max(self._sink.batch_bytes, wide_bytes)
+        # A record that borrows must always reach the limit, so that it is stored at once.
         self._cell_limit = min(self._batch_bytes, BORROWED_BYTES)
 
     def _cut(self, column: Column) -> Iterator[Column]:

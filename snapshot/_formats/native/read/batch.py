@@ -44,12 +44,13 @@ class StoredBatch:
         return len(self.place.records)
 
     def prefetch_small(self, projection: Projection) -> None:
-        """Have the disk fetch those fields' small tensors whole, while their table is built."""
+        """Have the disk fetch the projection's small tensors whole, while their table is built."""
         described, file = self.metadata.tensor_metadata, self.place.file
         for number, _ in projection.tensors:
             start, is_last = described[number].pages.offset, number + 1 == len(described)
             size = (self._frame_offset if is_last else described[number + 1].pages.offset) - start
-            if size <= _SMALL_TENSOR_BYTES and described[number].pages.table:
+            has_pages = bool(described[number].pages.table)  # a constant or a counter has none
+            if has_pages and size <= _SMALL_TENSOR_BYTES:
                 file.will_read([(start, size)])
 
     def add_to(self, table: TensorTable, projection: Projection) -> int:
@@ -86,8 +87,9 @@ class StoredBatch:
         return self.raw_bytes(number for number, _ in projection.tensors)
 
     @property
-    def is_large(self) -> bool:
-        return self.raw_bytes_of(self.type.project(None)) > LARGE_BATCH_BYTES
+    def size_bytes(self) -> int:
+        """What all its columns take in memory."""
+        return self.raw_bytes_of(self.type.project(None))
 
     def statistics_of(self, path: Path, dtype: DType) -> FieldStatistics | None:
         """Those of a scalar field, if the batch has them."""
@@ -104,7 +106,7 @@ class StoredBatch:
     def audit(self, table: TensorTable, first: int) -> Column:
         """Check every byte of the batch, and that it decodes. `table` has all its tensors."""
         whole, start = self.type.project(None), self.metadata.record_offset
-        held = [] if self.is_large else [(start, self._frame_offset - start)]
+        held = [(start, self._frame_offset - start)] if self.size_bytes <= LARGE_BATCH_BYTES else []
         with self.place.file.holding(held):
             self._audit_framing(table, first)
             for tensor in range(first, first + len(whole.tensors)):

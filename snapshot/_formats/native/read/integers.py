@@ -34,7 +34,7 @@ def read_integer(table: TensorTable, tensor: int, row: int) -> int:
 
 
 def read_bounds(table: TensorTable, tensor: int, row: int) -> tuple[int, int]:
-    """Where a row's items start and stop. Reading them checks that these are in range."""
+    """Where a row's items start and stop, unchecked: `run.py` refuses a wrong range."""
     offset, first_page, page_items, length, number, base, step = unpack_tensor(
         table.tensors.view, tensor * TENSOR_BYTES
     )
@@ -46,7 +46,7 @@ def read_bounds(table: TensorTable, tensor: int, row: int) -> tuple[int, int]:
         start = stop = 0
     elif (
         scheme.is_in_place
-        and (row + 1) % page_items
+        and (row + 1) % page_items  # both codes are in one page
         and not table.is_unread.view[first_page + row // page_items]
     ):
         start, stop = _TWO_CODES[size](table.places[tensor].file.view, offset + row * size)

@@ -59,7 +59,7 @@ def lists(
         tensor, unread = first + offsets.tensor, is_unread.view
         file = places[tensor].file
         offset, first_page, page_items, _ = unpack_pages(tensors.view, tensor * TENSOR_BYTES)
-        if unread[first_page + row // page_items] or not (row + 1) % page_items:
+        if unread[first_page + row // page_items] or row % page_items + 2 > page_items:
             verify_run(table, tensor, _OFFSET_BYTES, row, row + 2)
         start, stop = _unpack_bounds(file.view, offset + row * _OFFSET_BYTES)
 

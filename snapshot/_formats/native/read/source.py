@@ -113,7 +113,12 @@ class NativeSource(Source, StoredSnapshot):
             return is_quick or batch.raw_bytes > LARGE_BATCH_BYTES
 
         pieces = map_ahead(
-            read, batches, stays, threads=self.threads, concurrent_reads=self.concurrent_reads
+            read,
+            batches,
+            stays,
+            size_of=lambda batch: batch.raw_bytes,
+            threads=self.threads,
+            concurrent_reads=self.concurrent_reads,
         )
         return map(self._handed_out, pieces)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from snapshot._formats.native.read.batch import StoredBatch
+from snapshot._formats.native.read.batch import LARGE_BATCH_BYTES, StoredBatch
 from snapshot._formats.native.read.shard import (
     Types,
     dictionaries_of,
@@ -84,11 +84,17 @@ class Walk:
         self._has_sought_index = False
 
     def __iter__(self) -> Iterator[Whole | SnapshotError]:
-        def is_large(step: _Found | SnapshotError) -> bool:
-            return isinstance(step, _Found) and step.batch.is_large
+        def size_of(step: _Found | SnapshotError) -> int:
+            return step.batch.size_bytes if isinstance(step, _Found) else 0
 
-        steps, reads = self._steps(), self._file.concurrent_reads
-        return map_ahead(_audit, steps, is_large, threads=self._threads, concurrent_reads=reads)
+        return map_ahead(
+            _audit,
+            self._steps(),
+            lambda step: size_of(step) > LARGE_BATCH_BYTES,
+            size_of=size_of,
+            threads=self._threads,
+            concurrent_reads=self._file.concurrent_reads,
+        )
 
     def _steps(self) -> Iterator[_Found | SnapshotError]:
         entry = self._entry

@@ -13,8 +13,8 @@ from snapshot._formats.native.spec.page_codec import PageCodec, sum_rows, view_l
 from snapshot._formats.native.spec.zstd import decompress
 from snapshot._storage import Bytes
 
-# Given a stored page, the number of its codes, and where the wanted ones start and stop. They are
-# read-only. It raises `ValueError` if the page is not what it should be.
+# Takes a stored page, the number of its codes, and where the wanted ones start and stop. Returns
+# those codes, read-only, or raises `ValueError` if the page is not what it should be.
 PartDecoder: TypeAlias = Callable[[Bytes, int, int, int], Bytes]
 
 

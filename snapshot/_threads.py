@@ -134,44 +134,71 @@ def read_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, N
         yield running.popleft().result()
 
 
-def compute_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, None, None]:
-    """`read_ahead` for calls that keep a core busy. The caller counts as one of the `threads`.
+class Backlog(Generic[R]):
+    """Calls that keep a core busy. They are made in order, by at most `threads` threads.
 
-    It makes calls itself instead of waiting. One thread more than cores would slow them all.
+    The caller is one of those: it makes calls itself instead of waiting for a result. One thread
+    more than cores would slow them all, and each thread holds on to memory of its own.
     """
-    queued: deque[tuple[Future[R], Callable[[], R]]] = deque()
-    unstarted = queued.copy()
-    helpers: list[Task[None]] = []
-    pid = os.getpid()
 
-    def work(until: Future[R] | None = None) -> None:
-        while until is None or not until.done():
-            try:
-                future, call = unstarted.popleft()
-            except IndexError:
-                return
-            _fulfil(future, call)
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._queued: deque[tuple[Future[R], Callable[[], R], int]] = deque()
+        self._unstarted: deque[tuple[Future[R], Callable[[], R]]] = deque()
+        self._helpers: list[Task[None]] = []
 
-    def next_result() -> R:
-        future, call = queued.popleft()
-        work(until=future)
+    def __len__(self) -> int:
+        return len(self._queued)
+
+    def add(self, call: Callable[[], R]) -> None:
+        future: Future[R] = Future()
+        self._queued.append((future, call, os.getpid()))
+        self._unstarted.append((future, call))
+        self._helpers = [helper for helper in self._helpers if helper.is_underway]
+        if len(self._helpers) < self._threads - 1:
+            self._helpers.append(Task(partial(_work, self._unstarted), self._threads))
+
+    def next_result(self) -> R:
+        future, call, pid = self._queued.popleft()
+        _work(self._unstarted, until=future)
         # After a fork, the thread that was making the call is gone.
         return future.result() if future.done() or pid == os.getpid() else call()
 
+    def clear(self) -> None:
+        """Forget all calls. Those that have started run on."""
+        self._unstarted.clear()
+        self._queued.clear()
+
+    def abandon(self) -> None:
+        """`clear`, and return once no call touches its arguments."""
+        self.clear()
+        for helper in self._helpers:
+            helper.abandon()
+
+
+def _work(
+    unstarted: deque[tuple[Future[R], Callable[[], R]]], until: Future[R] | None = None
+) -> None:
+    while until is None or not until.done():
+        try:
+            future, call = unstarted.popleft()
+        except IndexError:
+            return
+        _fulfil(future, call)
+
+
+def compute_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, None, None]:
+    """`read_ahead` for calls that keep a core busy."""
+    backlog = Backlog[R](threads)
     try:
         for call in calls:
-            queued.append((Future(), call))
-            unstarted.append(queued[-1])
-            helpers = [helper for helper in helpers if helper.is_underway]
-            if len(helpers) < threads - 1:
-                helpers.append(Task(work, threads))
-            if len(queued) > threads + _SPARE_CALLS:
-                yield next_result()
-        while queued:
-            yield next_result()
+            backlog.add(call)
+            if len(backlog) > threads + _SPARE_CALLS:
+                yield backlog.next_result()
+        while backlog:
+            yield backlog.next_result()
     finally:
-        unstarted.clear()
-        queued.clear()
+        backlog.clear()
 
 
 def map_ahead(

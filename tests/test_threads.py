@@ -2,6 +2,7 @@
 
 import operator
 import threading
+import time
 import weakref
 from functools import partial
 from itertools import islice
@@ -9,7 +10,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from snapshot._threads import Pool, compute_ahead, map_ahead, resolve_threads
+from snapshot._threads import Backlog, Pool, compute_ahead, map_ahead, resolve_threads
 
 
 @pytest.fixture
@@ -97,6 +98,23 @@ def test_ctrl_c_in_a_later_call_comes_at_once():
 
     with pytest.raises(KeyboardInterrupt):
         next(compute_ahead(calls(), 2))
+
+
+def test_an_abandoned_backlog_waits_for_the_call_underway_and_starts_no_other():
+    backlog, has_started, made = Backlog(2), threading.Event(), []
+
+    def first():
+        has_started.set()
+        while backlog:
+            time.sleep(0.001)
+        time.sleep(0.02)
+        made.append("first")
+
+    backlog.add(first)
+    backlog.add(lambda: made.append("second"))
+    assert has_started.wait(20)
+    backlog.abandon()
+    assert made == ["first"]
 
 
 def test_computing_ahead_goes_on_without_threads(forbid_threads):

@@ -5,6 +5,8 @@ import datetime
 import decimal
 import enum
 import os
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -15,6 +17,7 @@ import pytest
 
 import snapshot
 from snapshot import Field, Ragged, Schema, Sparse
+from snapshot._formats.native.write import packing
 from snapshot.errors import ExistsError, LimitError, SchemaError, UnfinalizedError
 from tests import spec_reader
 from tests.examples import run_python
@@ -461,6 +464,25 @@ def test_zones_and_times_of_day_can_be_appended_as_they_were_read(tmp_path):
     snapshot.write(tmp_path, columns, mode="append")
     assert_same(snapshot.open(tmp_path)[2:], columns)
     assert np.isnat(columns["at"]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_no_more_batches_are_compressed_at_once_than_there_are_threads(
+    tmp_path, monkeypatch, threads
+):
+    pack, underway, counts = packing._pack_batch, set(), []
+
+    def slow_pack(*arguments):
+        underway.add(threading.get_ident())
+        time.sleep(0.005)
+        counts.append(len(underway))
+        underway.remove(threading.get_ident())
+        return pack(*arguments)
+
+    monkeypatch.setattr(packing, "_pack_batch", slow_pack)
+    snapshot.write(tmp_path, {"x": np.arange(2000)}, max_batch_bytes=800, threads=threads)
+    assert len(counts) == 20
+    assert max(counts) <= threads
 
 
 def test_threads_may_share_a_writer(tmp_path):

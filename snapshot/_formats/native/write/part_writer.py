@@ -16,7 +16,7 @@ from snapshot._model.columns import Column, size_bytes
 from snapshot._model.types import Node
 from snapshot._proto import native_pb2
 from snapshot._storage import Folder
-from snapshot._threads import Task
+from snapshot._threads import Backlog
 from snapshot.errors import CorruptError, SnapshotError
 
 # Keeps the other threads busy while this one waits for the disk.
@@ -52,7 +52,9 @@ class PartWriter:
             bytes_elsewhere=options.bytes_elsewhere,
         )
         self._packer = self._new_packer()
-        self._packing: deque[tuple[Node, Column, Task[PackedBatch]]] = deque()
+        # The batches that are not yet in a shard, and the calls that pack them.
+        self._unwritten: deque[tuple[Node, Column]] = deque()
+        self._packing = Backlog[PackedBatch](options.threads)
         # Those that the batches in its shards need.
         self.features: frozenset[str] = frozenset()
         self._sealed: list[ShardEntry] = []
@@ -95,12 +97,9 @@ class PartWriter:
             self._seal_shard()
             self._contents = contents
         is_large = size_bytes(column) > STREAMED_BYTES
-        self._start_packing(node, column)
+        self._packing.add(self._packer.prepare(node, column))
+        self._unwritten.append((node, column))
         self._append_until(0 if is_large or threads == 1 else threads + _SPARE_BATCHES)
-
-    def _start_packing(self, node: Node, column: Column) -> None:
-        threads = 1 if size_bytes(column) > STREAMED_BYTES else self._options.threads
-        self._packing.append((node, column, Task(self._packer.prepare(node, column), threads)))
 
     def drain(self) -> None:
         self._append_until(0)
@@ -122,16 +121,16 @@ class PartWriter:
         return tuple(self._sealed)
 
     def abandon(self) -> None:
-        while self._packing:
-            self._packing.pop()[2].abandon()
+        self._packing.abandon()
+        self._unwritten.clear()
         if self._shard is not None:
             self._shard.abandon()
             self._shard = None
 
     def _append_until(self, in_flight: int) -> None:
         while len(self._packing) > in_flight:
-            node, _, task = self._packing.popleft()
-            batch = task.result()
+            node, _ = self._unwritten.popleft()
+            batch = self._packing.next_result()
             self.features |= batch.features
             if node is not self._node:
                 self._node = node
@@ -165,10 +164,9 @@ class PartWriter:
     def _start_afresh(self) -> None:
         """A dictionary holds pieces of records, which must not spread to other shards."""
         self._packer = self._new_packer()
-        for _ in range(len(self._packing)):
-            node, column, task = self._packing.popleft()
-            task.abandon()
-            self._start_packing(node, column)
+        self._packing.abandon()
+        for node, column in self._unwritten:
+            self._packing.add(self._packer.prepare(node, column))
 
 
 def _all_whole(walk: Walk) -> Iterator[Whole]:

@@ -131,6 +131,16 @@ def test_every_split_into_planes_decodes_whole_and_in_part(code_size, stride, nu
             assert bytes(part) == codes[start * code_size : stop * code_size].tobytes()
 
 
+@pytest.mark.parametrize(("page_codes", "num_pages"), [(999, 600), (1 << 18, 2)])
+@pytest.mark.parametrize(("stride", "planes"), [(1, 0), (0, 1), (1, 4)])
+def test_megabytes_of_filtered_pages_decode_together(page_codes, num_pages, stride, planes):
+    codes = np.random.default_rng(0).integers(4, size=4 * page_codes * num_pages, dtype=np.uint8)
+    codec = PageCodec(4, True, stride, planes)
+    data, sizes = codec.encode(codes, page_codes, effort=1)
+    codec.decode_joined(data, sizes.cumsum() - sizes, found := np.empty_like(codes))
+    assert np.array_equal(found, codes)
+
+
 @pytest.mark.parametrize("dictionary", [None, WORDS])
 def test_frames_that_are_not_of_the_expected_size_are_refused(dictionary):
     frames = b"".join(zstd.compress_pages(b"the lazy dog" * 10, 50, dictionary, zstd.QUICK))

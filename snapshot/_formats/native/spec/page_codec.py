@@ -30,6 +30,8 @@ MIN_ZSTD_FRAME_BYTES = 9
 _MAX_EMPTY_ROWS = 1 << 24
 # From here on, adding whole rows is faster than numpy's running sum.
 LONG_STRIDE = 32
+# Undoing filters takes several passes, so it goes by stretches that stay in the cache.
+_CACHED_BYTES = MAX_PAGE_BYTES
 
 
 def check_empty_rows(shape: tuple[int, ...]) -> None:
@@ -121,10 +123,17 @@ class PageCodec:
             zstd.decompress_into(data, output, self.dictionary)
             return
         pages = output.view(UNSIGNED[self.code_size]).reshape(len(starts), -1)
+        step, view = _CACHED_BYTES // pages[0].nbytes, memoryview(data)
+        edges = pairwise([*starts[::step].tolist(), len(data)])
+        for first, (start, stop) in zip(range(0, len(pages), step), edges, strict=True):
+            some = slice(first, first + step)
+            self._unfilter(view[start:stop], starts[some] - start, pages[some])
+
+    def _unfilter(self, data: Bytes, starts: Array, pages: Array) -> None:
         if self.compressed_planes:
             self._decode_planes(data, starts, pages)
         else:
-            zstd.decompress_into(data, output, self.dictionary)
+            zstd.decompress_into(data, pages.reshape(-1).view(np.uint8), self.dictionary)
         if self.delta_stride:
             sum_rows(pages.reshape(len(starts), -1, self.delta_stride))
 

@@ -9,6 +9,8 @@ from snapshot._model.columns import Lists, array_of, take, take_ranges
 from snapshot._model.types.dtypes import Array
 
 _MAX_VARINT_SHIFT = 56  # nine bytes: all that a size can need
+# Larger messages are few to a block, and numpy keeps the GIL while it indexes so few items.
+_MAX_INDEXED_BYTES = 16 << 10
 
 
 def unaligned(data: Array, dtype: str) -> Array:
@@ -98,7 +100,7 @@ class Cursor:
         size = int(sizes[0])
         if len(self) == 1 and size > len(self.data) // 2:
             return self.data[self.at[0] : self.stops[0]]
-        if size and (sizes == size).all():
+        if 0 < size < _MAX_INDEXED_BYTES and (sizes == size).all():
             return unaligned(self.data, f"V{size}")[self.at].view(np.uint8)
         edges = np.stack([self.at, self.stops], axis=1).reshape(-1)
         if (edges[1:] < edges[:-1]).any():

@@ -16,6 +16,7 @@ from isal import isal_zlib
 from snapshot._formats.protobuf_wire import read_varint
 from snapshot._formats.tensorflow.spec import snappy_blocks
 from snapshot._formats.tensorflow.spec.snappy_blocks import OPENING_BYTES, SIZE_BYTES
+from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
 from snapshot._storage import File
 from snapshot._threads import Task
@@ -117,7 +118,7 @@ class _Compressed(Stream):
         """Make sure that `_produced` is not past `offset`, and is near it if that is cheap."""
 
     def read(self, size: int) -> Array:
-        data = np.empty(min(size, self.max_size - self.offset), np.uint8)
+        data = allocate(min(size, self.max_size - self.offset))
         filled = 0
         while filled < len(data) and (chunk := self._next(len(data) - filled)) is not None:
             data[filled : filled + len(chunk)] = chunk

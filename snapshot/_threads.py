@@ -135,9 +135,9 @@ def read_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, N
 
 
 class Backlog(Generic[R]):
-    """Calls that keep a core busy. They are made in order, by at most `threads` threads.
+    """Calls that keep a core busy. At most `threads` run at once, and results come in order.
 
-    The caller is one of those: it makes calls itself instead of waiting for a result. One thread
+    It has one caller, who is one of those threads and makes calls instead of waiting. One thread
     more than cores would slow them all, and each thread holds on to memory of its own.
     """
 

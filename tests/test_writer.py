@@ -466,22 +466,22 @@ def test_zones_and_times_of_day_can_be_appended_as_they_were_read(tmp_path):
     assert np.isnat(columns["at"]).tolist() == [False, True]
 
 
+@pytest.mark.parametrize("shape", [(8, 1 << 22), (1, 1 << 25)])
 @pytest.mark.parametrize("threads", [1, 2, 3])
-def test_no_more_batches_are_compressed_at_once_than_there_are_threads(
-    tmp_path, monkeypatch, threads
-):
-    pack, underway, counts = packing._pack_batch, set(), []
+def test_no_more_threads_compress_than_were_asked_for(tmp_path, monkeypatch, threads, shape):
+    pack, underway, counts = packing._pack_run, set(), []
 
     def slow_pack(*arguments):
         underway.add(threading.get_ident())
-        time.sleep(0.005)
+        time.sleep(0.02)
         counts.append(len(underway))
         underway.remove(threading.get_ident())
         return pack(*arguments)
 
-    monkeypatch.setattr(packing, "_pack_batch", slow_pack)
-    snapshot.write(tmp_path, {"x": np.arange(2000)}, max_batch_bytes=800, threads=threads)
-    assert len(counts) == 20
+    monkeypatch.setattr(packing, "_pack_run", slow_pack)
+    x = np.tile(np.arange(256, dtype=np.uint8), 1 << 17).reshape(shape)
+    snapshot.write(tmp_path, {"x": x}, threads=threads)
+    assert len(counts) >= 8
     assert max(counts) <= threads
 
 

@@ -31,7 +31,7 @@ _MAX_EMPTY_ROWS = 1 << 24
 # From here on, adding whole rows is faster than numpy's running sum.
 LONG_STRIDE = 32
 # Undoing filters takes several passes, so it goes by stretches that stay in the cache.
-_CACHED_BYTES = MAX_PAGE_BYTES
+_CACHED_BYTES = 1 << 20
 
 
 def check_empty_rows(shape: tuple[int, ...]) -> None:
@@ -123,7 +123,7 @@ class PageCodec:
             zstd.decompress_into(data, output, self.dictionary)
             return
         pages = output.view(UNSIGNED[self.code_size]).reshape(len(starts), -1)
-        step, view = _CACHED_BYTES // pages[0].nbytes, memoryview(data)
+        step, view = max(_CACHED_BYTES // pages[0].nbytes, 1), memoryview(data)
         edges = pairwise([*starts[::step].tolist(), len(data)])
         for first, (start, stop) in zip(range(0, len(pages), step), edges, strict=True):
             some = slice(first, first + step)

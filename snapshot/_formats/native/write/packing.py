@@ -22,7 +22,7 @@ from snapshot._model.types import Node
 from snapshot._model.types.dtypes import Array
 from snapshot._proto import native_pb2
 from snapshot._storage import Bytes
-from snapshot._threads import read_ahead
+from snapshot._threads import compute_ahead
 
 # A tensor past this is compressed while it is written, so that it is never held twice.
 STREAMED_BYTES = 16 << 20
@@ -205,7 +205,8 @@ def _pack(tensor: Array, recipe: Recipe, encoded: Encoded, threads: int) -> Pack
     if len(codes) > STREAMED_BYTES:
         step = _RUN_BYTES // page_bytes * page_bytes
         parts = (codes[start : start + step] for start in range(0, len(codes), step))
-        runs = read_ahead((partial(_pack_run, recipe, part, page_items) for part in parts), threads)
+        calls = (partial(_pack_run, recipe, part, page_items) for part in parts)
+        runs = compute_ahead(calls, threads)
     else:
         runs = [_pack_run(recipe, codes, page_items)] if len(codes) else []
     described = replace(encoded, codes=np.empty(0, np.uint8))  # or they would stay in memory

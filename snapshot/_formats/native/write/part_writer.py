@@ -52,7 +52,7 @@ class PartWriter:
             bytes_elsewhere=options.bytes_elsewhere,
         )
         self._packer = self._new_packer()
-        # The batches that are not yet in a shard, and the calls that pack them.
+        # The batches that are not yet in a shard, and the call that packs each, in step.
         self._unwritten: deque[tuple[Node, Column]] = deque()
         self._packing = Backlog[PackedBatch](options.threads)
         # Those that the batches in its shards need.
@@ -96,7 +96,7 @@ class PartWriter:
             self.drain()  # a shard's header has the names and attrs of all its batches
             self._seal_shard()
             self._contents = contents
-        is_large = size_bytes(column) > STREAMED_BYTES
+        is_large = size_bytes(column) > STREAMED_BYTES  # too large to keep several in memory
         self._packing.add(self._packer.prepare(node, column))
         self._unwritten.append((node, column))
         self._append_until(0 if is_large or threads == 1 else threads + _SPARE_BATCHES)

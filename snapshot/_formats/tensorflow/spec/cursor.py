@@ -9,7 +9,8 @@ from snapshot._model.columns import Lists, array_of, take, take_ranges
 from snapshot._model.types.dtypes import Array
 
 _MAX_VARINT_SHIFT = 56  # nine bytes: all that a size can need
-# Larger messages are few to a block, and numpy keeps the GIL while it indexes so few items.
+# From this size on, a block has few messages. numpy keeps the GIL while it indexes so few, which
+# would stall the threads that decompress.
 _MAX_INDEXED_BYTES = 16 << 10
 
 

@@ -125,10 +125,20 @@ class Task(Generic[R]):
 
 def read_ahead(calls: Iterable[Callable[[], R]], threads: int) -> Generator[R, None, None]:
     """Yield the result of each call, in order, with up to `threads` of them running ahead."""
+    return _fetch_ahead(((call, 0) for call in calls), threads)
+
+
+def _fetch_ahead(
+    sized_calls: Iterable[tuple[Callable[[], R], int]], threads: int
+) -> Generator[R, None, None]:
+    """`read_ahead`, given how many bytes each call fetches."""
     running: deque[Task[R]] = deque()
-    for call in calls:
+    sizes: deque[int] = deque()
+    for call, size in sized_calls:
         running.append(Task(call, threads))
-        if len(running) > threads:
+        sizes.append(size)
+        while len(running) > threads or sum(sizes) > _MAX_FETCHED_BYTES:
+            sizes.popleft()
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
@@ -215,21 +225,10 @@ def map_ahead(
         if is_kept or threads == concurrent_reads == 1:
             yield from map(function, run)
         elif concurrent_reads > 1:
-            yield from _fetch_ahead(function, run, size_of, max(threads, concurrent_reads))
+            sized_calls = ((partial(function, item), size_of(item)) for item in run)
+            yield from _fetch_ahead(sized_calls, max(threads, concurrent_reads))
         else:
             yield from compute_ahead((partial(function, item) for item in run), threads)
-
-
-def _fetch_ahead(
-    function: Callable[[T], R], items: Iterable[T], size_of: Callable[[T], int], threads: int
-) -> Iterator[R]:
-    running: deque[tuple[Task[R], int]] = deque()
-    for item in items:
-        running.append((Task(partial(function, item), threads), size_of(item)))
-        while len(running) > threads or sum(size for _, size in running) > _MAX_FETCHED_BYTES:
-            yield running.popleft()[0].result()
-    while running:
-        yield running.popleft()[0].result()
 
 
 def map_threaded(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:

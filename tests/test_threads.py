@@ -1,4 +1,4 @@
-"""Work goes on, once and without piling up, where no more threads can start."""
+"""Work on other threads is done once, in order and within bounds, even if none can start."""
 
 import operator
 import threading

@@ -5,9 +5,6 @@ import datetime
 import decimal
 import enum
 import os
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -17,10 +14,8 @@ import pytest
 
 import snapshot
 from snapshot import Field, Ragged, Schema, Sparse
-from snapshot._formats.native.write import packing
 from snapshot.errors import ExistsError, LimitError, SchemaError, UnfinalizedError
 from tests import spec_reader
-from tests.examples import run_python
 from tests.support import assert_same, contents
 
 CUBE = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
@@ -466,32 +461,6 @@ def test_zones_and_times_of_day_can_be_appended_as_they_were_read(tmp_path):
     assert np.isnat(columns["at"]).tolist() == [False, True]
 
 
-@pytest.mark.parametrize("shape", [(8, 1 << 22), (1, 1 << 25)])
-@pytest.mark.parametrize("threads", [1, 2, 3])
-def test_no_more_threads_compress_than_were_asked_for(tmp_path, monkeypatch, threads, shape):
-    pack, underway, counts = packing._pack_run, set(), []
-
-    def slow_pack(*arguments):
-        underway.add(threading.get_ident())
-        time.sleep(0.02)
-        counts.append(len(underway))
-        underway.remove(threading.get_ident())
-        return pack(*arguments)
-
-    monkeypatch.setattr(packing, "_pack_run", slow_pack)
-    x = np.tile(np.arange(256, dtype=np.uint8), 1 << 17).reshape(shape)
-    snapshot.write(tmp_path, {"x": x}, threads=threads)
-    assert len(counts) >= 8
-    assert max(counts) <= threads
-
-
-def test_threads_may_share_a_writer(tmp_path):
-    with snapshot.Writer(tmp_path, max_batch_bytes=50_000) as writer, ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: writer.write(np.full(1000, n)), range(1000)))
-    assert snapshot.validate(tmp_path).ok
-    assert sorted(snapshot.open(tmp_path)[:][:, -1]) == list(range(1000))
-
-
 def test_a_swallowed_failure_still_fails_the_block(tmp_path, monkeypatch):
     with pytest.raises(snapshot.SnapshotError, match="earlier write failed"):  # noqa: SIM117
         with snapshot.Writer(tmp_path, max_batch_bytes=1, threads=1) as writer:
@@ -501,10 +470,3 @@ def test_a_swallowed_failure_still_fails_the_block(tmp_path, monkeypatch):
                     writer.write(1)
             monkeypatch.undo()
     assert not (tmp_path / "snapshot.metadata").exists()
-
-
-def test_writing_after_the_main_thread_has_ended(tmp_path):
-    run_python(
-        "-c", "import atexit, snapshot; atexit.register(snapshot.write, 's', [7])", cwd=tmp_path
-    )
-    assert list(snapshot.open(tmp_path / "s")) == [7]

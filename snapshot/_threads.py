@@ -16,7 +16,7 @@ R = TypeVar("R")
 _MAX_DEFAULT_THREADS = 8
 _MAX_POOL_THREADS = 64
 # This many calls wait beyond one for each thread, so that none runs dry while the caller is busy.
-_SPARE_CALLS = 4
+_SPARE_CALLS = 2
 # However large its items are, `map_ahead` fetches no more than this ahead from a store.
 _MAX_FETCHED_BYTES = 64 << 20
 

@@ -247,10 +247,10 @@ def test_a_refused_batch_is_refused_whole_and_names_the_record(tmp_path, as_tabl
     assert_same(snapshot.open(tmp_path)[:], {"x": np.uint8([1, 2, 7])})
 
 
-@pytest.mark.parametrize(("compression", "lengths"), [("zstd", [4] * 4), ("none", [8] * 2)])
-def test_uncompressed_batches_are_twice_as_large(tmp_path, compression, lengths):
+@pytest.mark.parametrize("compression", ["zstd", "none"])
+def test_a_batch_holds_8_mib_before_compression(tmp_path, compression):
     snapshot.write(tmp_path, {"x": np.zeros((16, 1 << 20), np.uint8)}, compression=compression)
-    assert [batch.num_records for _, batch, _ in spec_reader.read_batches(tmp_path)] == lengths
+    assert [batch.num_records for _, batch, _ in spec_reader.read_batches(tmp_path)] == [8, 8]
 
 
 @pytest.mark.parametrize("count", [67, 133, 200, 1330])

@@ -24,7 +24,7 @@ from bench.lines.line import CompoundLine, Question
 from bench.results import Measurement, Metric
 from bench.timing import Contender, Rounds, clock_each, race
 from bench.workloads import Columns
-from snapshot._formats.native.write.part_writer import batch_bytes_for
+from snapshot._formats.sink import DEFAULT_BATCH_BYTES
 
 _FEW = 100
 _SHARD_RECORDS = 1_024
@@ -48,7 +48,7 @@ class _Size:
 
 def batches(scale: float, scratch: Scratch, rounds: Rounds, *, compression: str) -> Cases:
     count = math.ceil(_FEW * scale)
-    columns = wide.columns(count * batch_bytes_for(compression) // wide.RECORD_BYTES)
+    columns = wide.columns(count * DEFAULT_BATCH_BYTES // wide.RECORD_BYTES)
     base = _write(scratch, columns, compression=compression)
     tables.check(len(Stored(base).batches) == count, "the batches are not of the usual size")
     sizes = {
@@ -176,10 +176,9 @@ QUESTIONS = (
     Question(
         "Does random access slow down as a snapshot grows?",
         _lines("any-size", "50 fields", batches, _FEW_BATCHES, _MANY_BATCHES, _HUGE),
-        "A batch holds 4 MiB, or 8 MiB uncompressed. An open snapshot keeps up to 256 MiB of "
-        "tables that locate its pages. The column with a cache of 4 MiB shows what a read costs "
-        "when they do not fit, so that nearly every read has to load one. The floor is that of "
-        "the smallest size.",
+        "A batch holds 8 MiB. An open snapshot keeps up to 256 MiB of tables that locate its "
+        "pages. The column with a cache of 4 MiB shows what a read costs when they do not fit, so "
+        "that nearly every read has to load one. The floor is that of the smallest size.",
     ),
     Question(
         "Does random access slow down with many shards?",

@@ -10,14 +10,15 @@ from typing import Any
 
 import pyarrow as pa
 
+from snapshot._formats.sink import DEFAULT_BATCH_BYTES
 from snapshot._progress import Progress
 from snapshot._storage import Folder
 from snapshot._storage.base import storage_error
 from snapshot._text import escape, shorten
 from snapshot.errors import CorruptError, SnapshotError, UnsupportedError
 
-# About how much a reader hands on at a time.
-BATCH_BYTES = 4 << 20
+# About how much a reader hands on at a time. The writer then stores each piece without a copy.
+BATCH_BYTES = DEFAULT_BATCH_BYTES
 GIT_LFS_MAGIC = b"version https://git-lfs.github.com/spec/"
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from snapshot._model.columns import Column
 from snapshot._model.types import Node
 
-DEFAULT_BATCH_BYTES = 4 << 20
+# Each batch takes a fixed time to load and to export, but readers and writers hold a few at once.
+DEFAULT_BATCH_BYTES = 8 << 20
 DEFAULT_SHARD_BYTES = 512 << 20
 
 
@@ -40,8 +41,6 @@ class Sink(ABC):
     resumed_by: bool | str = False
     # Whether the attrs of the records' sources are of any use to it.
     inherits_attrs: bool = False
-    # The size of batch that suits it, unless the caller asks for another.
-    batch_bytes: int = DEFAULT_BATCH_BYTES
 
     def check(self, node: Node) -> None:  # noqa: B027
         """Raise if the format cannot hold this type, before anything of that type is written."""

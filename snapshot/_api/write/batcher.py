@@ -9,7 +9,7 @@ import numpy as np
 
 from snapshot._api.tables import arrow_column
 from snapshot._api.write.interrupts import interrupts_held
-from snapshot._formats.sink import Sink
+from snapshot._formats.sink import DEFAULT_BATCH_BYTES, Sink
 from snapshot._model import columns
 from snapshot._model.columns import Column, layout
 from snapshot._model.columns.conform import conform
@@ -175,7 +175,7 @@ class Batcher:
         self._encode = self._intake.encoder.encode
         num_arrays = sum(1 for _ in columns.arrays(layout.empty(self.node)))
         wide_bytes = min(num_arrays * _MIN_ARRAY_BYTES, _MAX_WIDE_BATCH_BYTES)
-        self._batch_bytes = self._asked_batch_bytes or max(self._sink.batch_bytes, wide_bytes)
+        self._batch_bytes = self._asked_batch_bytes or max(DEFAULT_BATCH_BYTES, wide_bytes)
         # A record that borrows must always reach the limit, so that it is stored at once.
         self._cell_limit = min(self._batch_bytes, BORROWED_BYTES)
 

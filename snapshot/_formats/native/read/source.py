@@ -34,7 +34,7 @@ from snapshot._threads import map_ahead
 # Bounds the pages that one gather holds decoded.
 _MAX_GATHERED_RECORDS = 1024
 # With this many of a batch's records wanted, decoding all between them is cheaper.
-_DENSE_RECORDS = 512
+_DENSE_RECORDS = 1024
 # A read of up to this much is fetched from a store in one go.
 _MAX_JOINED_BYTES = 8 << 20
 _MAX_SAMPLED_TENSORS = 20_000

@@ -22,7 +22,7 @@ from snapshot._formats.native.folder.rewrites import ReadWatch
 from snapshot._formats.native.spec.entries import ShardEntry
 from snapshot._formats.native.spec.manifest import Manifest, check_changeable, encode_manifest
 from snapshot._formats.native.write.part_commit import check_unchanged
-from snapshot._formats.native.write.part_writer import PartWriter, batch_bytes_for
+from snapshot._formats.native.write.part_writer import PartWriter, compresses
 from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._model.columns import Column
 from snapshot._model.types import Node, Unknown
@@ -40,7 +40,7 @@ _SEALING_CHECKPOINT_SECONDS = 600
 
 class JobSink(Sink):
     def __init__(self, folder: Folder, options: SinkOptions) -> None:
-        self.batch_bytes = batch_bytes_for(options.compression)
+        compresses(options.compression)
         if options.version is not None:
             raise ValueError("version= is for format='tensorflow'; the native format has one")
         if options.resume is True and options.mode != "create":

@@ -19,7 +19,7 @@ from snapshot._formats.native.spec.manifest import (
     decode_manifest,
     encode_manifest,
 )
-from snapshot._formats.native.write.part_writer import PartWriter, batch_bytes_for
+from snapshot._formats.native.write.part_writer import PartWriter
 from snapshot._formats.sink import Sink, SinkOptions
 from snapshot._model.columns import Column
 from snapshot._model.types import Node
@@ -95,7 +95,6 @@ class PartSink(Sink):
     inherits_attrs = True
 
     def __init__(self, folder: Folder, run: str, index: int, options: SinkOptions) -> None:
-        self.batch_bytes = batch_bytes_for(options.compression)
         self._run = folder.child(run)
         self._identity = native_pb2.ShardHeader(
             run_id=run,

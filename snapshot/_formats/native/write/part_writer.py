@@ -11,7 +11,7 @@ from snapshot._formats.native.spec.entries import ShardEntry
 from snapshot._formats.native.spec.schemas import encode_schema, header_contents
 from snapshot._formats.native.write.packing import STREAMED_BYTES, PackedBatch, Packer
 from snapshot._formats.native.write.shard_writer import ShardWriter
-from snapshot._formats.sink import DEFAULT_BATCH_BYTES, SinkOptions
+from snapshot._formats.sink import SinkOptions
 from snapshot._model.columns import Column, size_bytes
 from snapshot._model.types import Node
 from snapshot._proto import native_pb2
@@ -28,11 +28,6 @@ def compresses(compression: str) -> bool:
     if compression.lower() not in _COMPRESSES:
         raise ValueError(f"compression is 'zstd' or 'none' in this format, not {compression!r}")
     return _COMPRESSES[compression.lower()]
-
-
-def batch_bytes_for(compression: str) -> int:
-    """Scanning a raw batch takes no memory, and so little time that its fixed cost shows."""
-    return DEFAULT_BATCH_BYTES if compresses(compression) else 2 * DEFAULT_BATCH_BYTES
 
 
 class PartWriter:

@@ -32,6 +32,8 @@ _WINDOW_BYTES = 128 << 10
 # only until this many in a row have been.
 _PROBES_AFTER_A_MISS = 16
 _ALWAYS_PROBED_BYTES = 32 << 10
+# The ranges that follow a miss will mostly miss too, so this many are fetched without asking.
+_HINTS_AFTER_A_MISS = 32
 
 # A map that callers' arrays keep alive is used again, since the kernel allows only so many.
 _maps: WeakValueDictionary[Hashable, Mapping] = WeakValueDictionary()
@@ -109,7 +111,7 @@ class MappedFile(File):
         self.address = mapping.ctypes.data
         self.arrays = _Arrays(mapping)
         self._reads_ahead = True
-        self._probes_left = _PROBES_AFTER_A_MISS
+        self._hints_left, self._probes_left = 0, _PROBES_AFTER_A_MISS
         self.path = path
         self.size = len(self.view)
 
@@ -133,13 +135,18 @@ class MappedFile(File):
                 _madvise(self.address + start, length, mmap.MADV_WILLNEED)
 
     def prefetch(self, offset: int, size: int) -> None:
-        if self._probes_left or size >= _ALWAYS_PROBED_BYTES:
-            if self.is_in_memory(offset, size):
-                self._probes_left = max(self._probes_left - 1, 0)
-                self.is_cold &= self._probes_left > 0
-            else:
-                self._probes_left, self.is_cold = _PROBES_AFTER_A_MISS, True
-                self.will_read([(offset, size)])
+        if self._hints_left:
+            self._hints_left -= 1
+        elif not self._probes_left and size < _ALWAYS_PROBED_BYTES:
+            return
+        elif self.is_in_memory(offset, size):
+            self._probes_left = max(self._probes_left - 1, 0)
+            self.is_cold &= self._probes_left > 0
+            return
+        else:
+            self._hints_left, self._probes_left = _HINTS_AFTER_A_MISS, _PROBES_AFTER_A_MISS
+            self.is_cold = True
+        self.will_read([(offset, size)])
 
     def is_in_memory(self, offset: int, size: int) -> bool:
         if sys.platform == "win32":

@@ -55,11 +55,11 @@ def test_a_file_is_cold_from_a_miss_until_a_run_of_hits(advised, monkeypatch):
     file, calls = advised
     monkeypatch.setattr(file, "is_in_memory", lambda offset, size: offset > 0)
     seen = []
-    for offset in [1, 0, *[1] * 16]:
+    for offset in [1, 0, *[1] * (32 + 16)]:
         file.prefetch(offset, 1)
         seen.append(file.is_cold)
-    assert seen == [False, *[True] * 16, False]
-    assert calls == [(0, 1, mmap.MADV_WILLNEED)]
+    assert seen == [False, *[True] * (32 + 16), False]
+    assert calls == [(0, 1, mmap.MADV_WILLNEED), *[(0, 2, mmap.MADV_WILLNEED)] * 32]
 
 
 @pytest.fixture

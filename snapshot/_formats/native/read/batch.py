@@ -7,6 +7,7 @@ from snapshot._formats.native.read.run import audit_pages
 from snapshot._formats.native.read.stored_columns import length_of
 from snapshot._formats.native.read.table import Place, TensorTable
 from snapshot._formats.native.spec.encodings import MAX_ENCODED_BYTES
+from snapshot._formats.native.spec.entries import union_of
 from snapshot._formats.native.spec.frames import checksum
 from snapshot._formats.native.spec.outline import read_extent
 from snapshot._formats.native.spec.record_framing import padding, tensor_framing
@@ -23,7 +24,7 @@ LARGE_BATCH_BYTES = 16 << 20
 # For less than this, handing a batch to another thread costs more than it saves.
 SMALL_BATCH_BYTES = 256 << 10
 # A disk fetches this much about as soon as one page.
-_SMALL_TENSOR_BYTES = 16 << 10
+_SMALL_TENSOR_BYTES = 32 << 10
 
 
 class StoredBatch:
@@ -34,28 +35,31 @@ class StoredBatch:
         self.type = type
         self.place = place
         self._frame_offset = frame_offset
-        self._string_bytes = {coded.tensor: coded.size_bytes for coded in metadata.coded_strings}
+        self._string_bytes: dict[int, int] = {}
         if len(metadata.tensor_metadata) != type.num_tensors:
             raise self._wrong_index("it has the wrong number of tensors")
-        if any(size > MAX_ENCODED_BYTES for size in self._string_bytes.values()):
-            raise self._wrong_index("coded strings pass their size limit")
+        if type.coded:
+            self._string_bytes = {c.tensor: c.size_bytes for c in metadata.coded_strings}
+            if max(self._string_bytes.values()) > MAX_ENCODED_BYTES:
+                raise self._wrong_index("coded strings pass their size limit")
 
     def __len__(self) -> int:
         return len(self.place.records)
 
     def prefetch_small(self, projection: Projection) -> None:
         """Have the disk fetch the projection's small tensors whole, while their table is built."""
-        described, file = self.metadata.tensor_metadata, self.place.file
+        described, small = self.metadata.tensor_metadata, []
         for number, _ in projection.tensors:
-            start, is_last = described[number].pages.offset, number + 1 == len(described)
-            size = (self._frame_offset if is_last else described[number + 1].pages.offset) - start
-            has_pages = bool(described[number].pages.table)  # a constant or a counter has none
-            if has_pages and size <= _SMALL_TENSOR_BYTES:
-                file.will_read([(start, size)])
+            pages, is_last = described[number].pages, number + 1 == len(described)
+            stop = self._frame_offset if is_last else described[number + 1].pages.offset
+            if stop - pages.offset <= _SMALL_TENSOR_BYTES and pages.table:  # a constant has none
+                small.append(range(pages.offset, stop))
+        self.place.file.will_read([(span.start, len(span)) for span in union_of(small)])
 
     def add_to(self, table: TensorTable, projection: Projection) -> int:
         """Add the tensors of some fields to a table, and return the row of the first."""
-        tensors = [(self.metadata.tensor_metadata[n], like) for n, like in projection.tensors]
+        described = self.metadata.tensor_metadata
+        tensors = [(described[number], like) for number, like in projection.tensors]
         for tensor, _ in tensors:
             if tensor.pages.HasField("table_extent"):
                 tensor.pages.table = read_extent(self.place.file, tensor.pages.table_extent)

@@ -28,6 +28,8 @@ from snapshot._threads import map_threaded
 MAX_CACHE_BYTES = 256 << 20
 # Far below the kernel's usual limit on maps, which is 65,530 for the whole process.
 MAX_OPEN_SHARDS = 25_000
+# The table starts with room for the pages that are likely, since growing copies it.
+_SMALL_PAGE_BYTES, _MAX_EXPECTED_PAGES = 2 << 10, 1 << 16
 _NOT_OPEN = np.iinfo(np.int64).min
 # Estimates of the memory that Python's objects take.
 _LOADED_BATCH_BYTES, _KIND_TENSOR_BYTES = 200, 2 << 10
@@ -95,7 +97,8 @@ class Catalog:
     """
 
     def __init__(self, folder: Folder, manifest: Manifest, *, verify: bool, threads: int) -> None:
-        self.table = TensorTable(verify=verify, threads=threads)
+        num_pages = min(manifest.raw_bytes // _SMALL_PAGE_BYTES, _MAX_EXPECTED_PAGES)
+        self.table = TensorTable(verify=verify, threads=threads, expected_pages=num_pages)
         self.is_full = False
         self._folder = folder
         self._manifest = manifest

@@ -11,8 +11,8 @@ class Growing:
 
     __slots__ = ("array", "view")
 
-    def __init__(self, dtype: Any, row_shape: tuple[int, ...] = ()) -> None:
-        self.array = np.empty((0, *row_shape), dtype)
+    def __init__(self, dtype: Any, row_shape: tuple[int, ...] = (), room: int = 0) -> None:
+        self.array = np.empty((room, *row_shape), dtype)
         # The same rows. It gives Python's integers several times faster than the array does.
         self.view: Any = self.array.data
 

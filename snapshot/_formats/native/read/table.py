@@ -101,7 +101,7 @@ class Scheme:
 class TensorTable:
     """Tensors are known by their row here. Any thread may read while one other adds."""
 
-    def __init__(self, *, verify: bool, threads: int) -> None:
+    def __init__(self, *, verify: bool, threads: int, expected_pages: int = 0) -> None:
         self.verify = verify
         self.threads = threads
         self.tensors = Growing(np.int64, (len(_Row._fields),))
@@ -109,11 +109,12 @@ class TensorTable:
         self.schemes: list[Scheme] = []
         self.is_all_plain = True  # of the schemes, kept because each `take` asks for each tensor
         # For each page: the stored bytes of all before it, its checksum, and whether it is unread.
-        self.edges, self.checksums = Growing(np.int64), Growing(np.uint64)
-        self.is_unread = Growing(np.uint8)
+        self.edges = Growing(np.int64, room=expected_pages + 1)
+        self.checksums = Growing(np.uint64, room=expected_pages)
+        self.is_unread = Growing(np.uint8, room=expected_pages)
         # The entries of all dictionary encodings.
         self.entries = Growing(np.uint8)
-        self.edges.reserve(0, 1)[0] = 0
+        self.edges.view[0] = 0
         self._scheme_numbers: dict[tuple[Any, ...], int] = {}
         self._num_tensors = self._num_pages = self._entry_bytes = 0
         self._first_unread = 0
@@ -148,8 +149,8 @@ class TensorTable:
         np.add.accumulate(edges := self.edges.array[known : first_page + 1], out=edges)
         self.checksums.reserve(known, first_page)[:] = pages["checksum"]
         self.is_unread.reserve(known, first_page).fill(1)
-        for row in rows:
-            self._check_pages(row, place.file)
+        for row, page_table in zip(rows, tables, strict=True):
+            self._check_pages(row, page_table, place.file)
         self.tensors.reserve(first, first + len(rows))[:] = rows
         self.places[first:] = [place] * len(rows)
         self._num_pages, self._num_tensors = first_page, first + len(rows)
@@ -159,7 +160,7 @@ class TensorTable:
         self, metadata: TensorMetadata, like: Array, place: Place, first_page: int, table_bytes: int
     ) -> _Row:
         pages, size_bytes = metadata.pages, metadata.tensor_size_bytes
-        shape = tuple([dim.size for dim in metadata.tensor_shape.dim])
+        shape = tuple([dim.size for dim in metadata.tensor_shape.dim[:]])  # a slice is quicker
         if not shape or shape[0] < 0 or shape[1:] != like.shape[1:]:
             raise ValueError(f"a tensor has shape {quote(shape)}, unlike its field")
         if metadata.dtype != dtype_code(like.dtype):
@@ -211,20 +212,19 @@ class TensorTable:
         self._entry_bytes += len(padded)
         return start // entries.itemsize, len(entries)
 
-    def _check_pages(self, row: _Row, file: File) -> None:
+    def _check_pages(self, row: _Row, page_table: bytes, file: File) -> None:
         """Reads in place, and allocations, rely on this."""
         codec, edges, first = self.schemes[row.scheme].codec, self.edges.view, row.first_page
-        num_pages = -(-row.num_items // row.page_items) if codec.code_size else 0
+        num_pages = len(page_table) // PAGE_TABLE.itemsize
         stored_bytes = edges[first + num_pages] - edges[first]
         if codec.is_compressed:
             fits = stored_bytes >= num_pages * MIN_ZSTD_FRAME_BYTES
         else:
             fits = stored_bytes == row.num_items * codec.code_size
             if fits and num_pages > 1:
-                starts = self.edges.array[first : first + num_pages]
-                fits = not np.count_nonzero(
-                    starts[1:] - starts[:-1] - row.page_items * codec.code_size
-                )
+                sizes = np.frombuffer(page_table, PAGE_TABLE)["size"].tobytes()
+                full_page = (row.page_items * codec.code_size).to_bytes(4, "little")
+                fits = sizes.startswith(full_page * (num_pages - 1))
         if not fits:
             raise ValueError("a tensor's pages disagree with its size")
         if row.offset + stored_bytes > file.size:

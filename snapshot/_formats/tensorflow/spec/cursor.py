@@ -6,6 +6,7 @@ import numpy as np
 
 from snapshot._formats.protobuf_wire import varint
 from snapshot._model.columns import Lists, array_of, take, take_ranges
+from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
 
 _MAX_VARINT_SHIFT = 56  # nine bytes: all that a size can need
@@ -101,8 +102,14 @@ class Cursor:
         size = int(sizes[0])
         if len(self) == 1 and size > len(self.data) // 2:
             return self.data[self.at[0] : self.stops[0]]
-        if 0 < size < _MAX_INDEXED_BYTES and (sizes == size).all():
-            return unaligned(self.data, f"V{size}")[self.at].view(np.uint8)
+        if size > 0 and (sizes == size).all():
+            items, steps = unaligned(self.data, f"V{size}"), self.at[1:] - self.at[:-1]
+            if len(steps) and steps[0] > 0 and (steps == steps[0]).all():
+                copied = allocate(len(self) * size)
+                copied.view(items.dtype)[:] = items[self.at[0] : self.at[-1] + 1 : steps[0]]
+                return copied
+            if size < _MAX_INDEXED_BYTES:
+                return items[self.at].view(np.uint8)
         edges = np.stack([self.at, self.stops], axis=1).reshape(-1)
         if (edges[1:] < edges[:-1]).any():
             gathered = array_of(take_ranges(self.data, self.at, sizes))

@@ -54,7 +54,7 @@ def _expand_all(blocks: list[memoryview]) -> list[tuple[int, Array]]:
 
 
 def _read_runs(file: File, size: int, window: int, threads: int) -> Iterator[list[memoryview]]:
-    """The stored blocks, in runs that expand to about a window."""
+    """The stored blocks, in runs of a quarter of a window, so that threads can share the first."""
     read = partial(_read_blocks, file, size, window)
     position, reading = 0, Task(partial(read, 0), threads)
     run, run_bytes = list[memoryview](), 0
@@ -64,7 +64,7 @@ def _read_runs(file: File, size: int, window: int, threads: int) -> Iterator[lis
         for block in blocks:
             run.append(block)
             run_bytes += read_varint(block, 0)[0]
-            if run_bytes >= window:
+            if 4 * run_bytes >= window:
                 yield run
                 run, run_bytes = [], 0
     yield run

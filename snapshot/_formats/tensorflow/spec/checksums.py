@@ -34,7 +34,7 @@ def count_intact(data: Array, ends: Array) -> int:
     masked = unaligned(data, "<u4")[ends]
     rotated = masked - np.uint32(_MASK_DELTA)
     stored = rotated << 15 | rotated >> 17
-    if len(data) < _MAX_CHAINED_PIECE_BYTES * len(ends):
+    if data.flags.writeable or len(data) < _MAX_CHAINED_PIECE_BYTES * len(ends):
         # With each checksum made to reset the state, one call checks every piece: a wrong one
         # leaves a remainder that the pieces after it carry to the end.
         chain = data if data.flags.writeable else data.copy()

@@ -43,7 +43,7 @@ def expand_ahead(file: File, size: int, window: int, threads: int) -> Iterator[t
 
     It stops short of a block that is damaged or too large, and does not say why.
     """
-    calls = (partial(_expand_all, run) for run in _read_runs(file, size, window, threads))
+    calls = (partial(_expand_all, run) for run in _read_runs(file, size, window))
     with suppress(ValueError):
         for expanded in compute_ahead(calls, threads):
             yield from expanded
@@ -53,18 +53,19 @@ def _expand_all(blocks: list[memoryview]) -> list[tuple[int, Array]]:
     return [(len(block), expand_snappy(block)) for block in blocks]
 
 
-def _read_runs(file: File, size: int, window: int, threads: int) -> Iterator[list[memoryview]]:
-    """The stored blocks, in runs of a quarter of a window, so that threads can share the first."""
+def _read_runs(file: File, size: int, window: int) -> Iterator[list[memoryview]]:
+    """The stored blocks, in runs of half a window, so that two threads can share the first."""
     read = partial(_read_blocks, file, size, window)
-    position, reading = 0, Task(partial(read, 0), threads)
+    # Only a store is read ahead. For a disk, one more thread would hold up those that expand.
+    position, reading = 0, Task(partial(read, 0), file.concurrent_reads)
     run, run_bytes = list[memoryview](), 0
     while blocks := reading.result():
         position += sum(SIZE_BYTES + len(block) for block in blocks)
-        reading = Task(partial(read, position), threads)
+        reading = Task(partial(read, position), file.concurrent_reads)
         for block in blocks:
             run.append(block)
             run_bytes += read_varint(block, 0)[0]
-            if 4 * run_bytes >= window:
+            if 2 * run_bytes >= window:
                 yield run
                 run, run_bytes = [], 0
     yield run
@@ -75,7 +76,7 @@ def _read_blocks(file: File, size: int, window: int, position: int) -> list[memo
     left, limit = size - position, MAX_BLOCK_WINDOWS * window
     if not left:
         return []
-    data = file.read(position, min(2 * window, left))
+    data = file.read(position, min(window, left))
     first_stop = SIZE_BYTES + int.from_bytes(data[:SIZE_BYTES], "big")
     if len(data) < first_stop <= min(limit, left):
         data = file.read(position, first_stop)

@@ -26,7 +26,7 @@ def test_no_more_threads_compress_than_were_asked_for(tmp_path, monkeypatch, thr
 
     monkeypatch.setattr(packing, "_pack_run", slow_pack)
     x = np.tile(np.arange(256, dtype=np.uint8), 1 << 17).reshape(shape)
-    snapshot.write(tmp_path, {"x": x}, threads=threads)
+    snapshot.write(tmp_path, {"x": x}, threads=threads, max_batch_bytes=1 << 22)
     assert len(counts) >= 8
     assert max(counts) <= threads
 

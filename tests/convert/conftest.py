@@ -31,4 +31,4 @@ def load(tmp_path):
 def small_blocks(monkeypatch):
     """Make a few hundred lines of text span many blocks."""
     monkeypatch.setattr(decoding, "CHUNK_BYTES", 61)
-    monkeypatch.setattr(csv_table, "BATCH_BYTES", 200)
+    monkeypatch.setattr(csv_table, "_BLOCK_BYTES", 200)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from snapshot._convert.files import BATCH_BYTES, InputFile, Meter, first_line, warn
+from snapshot._convert.files import InputFile, Meter, first_line, warn
 from snapshot._convert.tables import Table, pick_columns
 from snapshot._convert.text.csv_header import find_header, single_column_advice
 from snapshot._convert.text.csv_types import TypeFinder
@@ -22,6 +22,9 @@ from snapshot._model.types.dtypes import DType
 from snapshot._progress import Progress
 from snapshot._text import quote
 from snapshot.errors import CorruptError, SchemaError
+
+# Parsing takes many times the memory of the text, so a block is smaller than a batch.
+_BLOCK_BYTES = 4 << 20
 
 
 def read_csv(
@@ -117,11 +120,13 @@ class _Sheet:
         """Spreadsheets end with rows of bare delimiters. Before other rows, those are records."""
         num_blank, has_nulls = 0, np.zeros(len(self.names), bool)
         cut = partial(self.header.dialect.whole_records, path=self.path)
-        for block in self._text.blocks(cut, BATCH_BYTES, self.header.first_row_line):
+        for block in self._text.blocks(cut, _BLOCK_BYTES, self.header.first_row_line):
             table = self._rows(block)
             if length := len(table) if self._keep_empty_rows else _length_without_blank_end(table):
                 while num_blank:
-                    nulls = pa.nulls(min(num_blank, 1 + BATCH_BYTES // 8 // len(has_nulls)), "utf8")
+                    nulls = pa.nulls(
+                        min(num_blank, 1 + _BLOCK_BYTES // 8 // len(has_nulls)), "utf8"
+                    )
                     num_blank -= len(nulls)
                     has_nulls[:] = True
                     yield block, pa.table([nulls] * len(has_nulls), table.column_names)

@@ -14,8 +14,8 @@ from snapshot._convert.tables import Table
 from snapshot._convert.writers.base import FileWriter, Settings, TargetFormat, cut_into_files
 from snapshot._convert.writers.categories import CategoryCounter
 
-# A row group waits in memory until it is whole.
-_ROW_GROUP_BYTES = 32 << 20
+# A row group waits in memory until it has this much, which four stored batches reach.
+_ROW_GROUP_BYTES = 28 << 20
 _ROW_GROUP_ROWS = 1 << 20
 
 

@@ -29,7 +29,7 @@ MAX_CACHE_BYTES = 256 << 20
 # Far below the kernel's usual limit on maps, which is 65,530 for the whole process.
 MAX_OPEN_SHARDS = 25_000
 # The table starts with room for the pages that are likely, since growing copies it.
-_SMALL_PAGE_BYTES, _MAX_EXPECTED_PAGES = 2 << 10, 1 << 16
+_SMALL_PAGE_BYTES, _MAX_EXPECTED_PAGES = 2 << 10, 1 << 15
 _NOT_OPEN = np.iinfo(np.int64).min
 # Estimates of the memory that Python's objects take.
 _LOADED_BATCH_BYTES, _KIND_TENSOR_BYTES = 200, 2 << 10

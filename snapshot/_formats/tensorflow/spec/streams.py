@@ -232,7 +232,7 @@ class _Deflate(_Compressed):
 
 
 class _DeflateAhead(_Compressed):
-    """Deflate can only be undone in order, so one other thread keeps two windows ahead."""
+    """Deflate can only be undone in order, so one other thread keeps a window ahead."""
 
     def __init__(self, file: File, size: int, window: int, codec: Codec, threads: int) -> None:
         super().__init__(file, size, window, _MAX_DEFLATE_RATIO)
@@ -253,7 +253,7 @@ class _DeflateAhead(_Compressed):
 
 
 def _inflate_ahead(source: _Deflate, threads: int) -> Iterator[Array]:
-    inflate = partial(source.read_chunks, 2 * source.window)
+    inflate = partial(source.read_chunks, source.window)
     task = Task(inflate, threads)
     while chunks := task.result():
         task = Task(inflate, threads)

@@ -12,9 +12,12 @@ import numpy as np
 import pytest
 
 import snapshot
+from snapshot._api.read.snapshot import source_of
 from snapshot._formats.native.read import catalog, growing
+from snapshot._formats.native.read.shard import Shard
 from snapshot._storage.maps import MappedFile
-from tests import forced
+from snapshot.errors import CorruptError
+from tests import forced, spec_reader
 from tests.generate import rows_of
 from tests.patterned import batch_indexes
 from tests.support import assert_same
@@ -150,3 +153,60 @@ def test_only_a_cold_file_s_small_tensors_are_fetched_whole(tmp_path, monkeypatc
     assert snap[1000]["z"] == 1000
     a, _, _, z = (t.pages.offset for t in list(batch_indexes(tmp_path))[1].tensor_metadata)
     assert [start for start, size in hints if size >= 8000] == ([a, z] if is_cold else [])
+
+
+def test_neighbouring_small_tensors_are_fetched_in_one_request(tmp_path, monkeypatch):
+    columns = {"a": np.arange(2000), "b": np.arange(2000)}
+    snapshot.write(tmp_path, columns, compression="none", max_batch_bytes=1000 * 16)
+    hints = []
+    monkeypatch.setattr(MappedFile, "is_in_memory", lambda *_: False)
+    monkeypatch.setattr(MappedFile, "will_read", lambda _, ranges: hints.extend(ranges))
+    snap = snapshot.open(tmp_path)
+    assert (snap[0]["a"], snap[1000]["b"]) == (0, 1000)
+    a, b = (t.pages.offset for t in batch_indexes(tmp_path)[1].tensor_metadata)
+    assert (a, b + 8000 - a) in hints
+
+
+@pytest.fixture
+def batches_of_ten(tmp_path):
+    x = np.arange(160)
+    snapshot.write(tmp_path, {"x": x}, compression="none", max_batch_bytes=x[:10].nbytes)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("is_cold", "has_room", "counts"),
+    [(True, True, [1, 2, 16]), (False, True, [1, 2, 3]), (True, False, [1, 2, 3])],
+)
+def test_cold_reads_of_an_eighth_of_a_shard_load_the_rest(
+    batches_of_ten, monkeypatch, is_cold, has_room, counts
+):
+    (entry,) = spec_reader.read_metadata(batches_of_ten).manifest.shards
+    needed_bytes = 2 * (entry.size_bytes - entry.index_offset)
+    monkeypatch.setattr(catalog, "MAX_CACHE_BYTES", needed_bytes - (not has_room))
+    monkeypatch.setattr(catalog.Catalog, "_grow", lambda *_: None)  # so that it is never full
+    monkeypatch.setattr(MappedFile, "is_in_memory", lambda *_: not is_cold)
+    snap = snapshot.open(batches_of_ten)
+    loaded = source_of(snap).open_catalog().fields(None).loaded
+    for index, expected in zip([155, 0, 77], counts, strict=True):
+        assert (snap[index]["x"], len(loaded)) == (index, expected)
+    assert [snap[index]["x"] for index in range(160)] == list(range(160))
+
+
+def test_a_wrong_batch_that_was_loaded_unasked_costs_only_its_own_records(
+    batches_of_ten, monkeypatch
+):
+    load = Shard.load
+
+    def load_wrongly(shard, position):
+        batch = load(shard, position)
+        batch.metadata.tensor_metadata[0].tensor_size_bytes += position == 5
+        return batch
+
+    monkeypatch.setattr(Shard, "load", load_wrongly)
+    monkeypatch.setattr(MappedFile, "is_in_memory", lambda *_: False)
+    snap, others = snapshot.open(batches_of_ten), [*range(50), *range(60, 160)]
+    assert [snap[index]["x"] for index in others] == others
+    with pytest.raises(CorruptError, match="index is wrong") as caught:
+        snap[55]
+    assert caught.value.records == range(50, 60)

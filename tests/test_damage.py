@@ -210,6 +210,14 @@ def test_a_batch_that_is_summed_but_wrong(tmp_path, change, kind, message):
     assert_refused(tmp_path, kind, message)
 
 
+@pytest.mark.parametrize("sizes", [(4088, 4104, 4096), (4096, 4104, 4088), (4096, 4088, 4104)])
+def test_raw_pages_of_the_right_total_but_uneven_sizes(tmp_path, sizes):
+    snapshot.write(tmp_path, {"x": np.arange(3 * 512)}, compression="none")
+    table = b"".join(struct.pack("<IQ", size, 0) for size in sizes)
+    forge_batch(tmp_path, set_field([*FIRST, "pages", "table"], table))
+    assert_refused(tmp_path, CorruptError, "pages disagree")
+
+
 @pytest.fixture
 def filters(tmp_path):
     """A snapshot of one small batch that has every feature."""

@@ -3,7 +3,9 @@
 import os
 import threading
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
@@ -24,6 +26,7 @@ from snapshot._model.types import Node
 from snapshot._model.types.dtypes import Array
 from snapshot._storage import File, Folder
 from snapshot._threads import map_threaded
+from snapshot.errors import SnapshotError
 
 MAX_CACHE_BYTES = 256 << 20
 # Far below the kernel's usual limit on maps, which is 65,530 for the whole process.
@@ -88,6 +91,7 @@ class Fields:
         # The number of each batch's kind, and its first tensor; -1 where it is not loaded.
         self.kinds_by_batch, self.firsts_by_batch = Growing(np.int64), Growing(np.int64)
         self.num_batches = 0
+        self.num_cold_loads = Counter[Shard]()
 
 
 class Catalog:
@@ -104,6 +108,9 @@ class Catalog:
         self._manifest = manifest
         self._types = Types(manifest.root)
         self._shard_starts = list(accumulate((s.num_records for s in manifest.shards), initial=0))
+        # Tables take up to twice the size of the indexes that they are made from.
+        index_bytes = sum(shard.size_bytes - shard.index_offset for shard in manifest.shards)
+        self._has_room_for_all = 2 * index_bytes <= MAX_CACHE_BYTES
         self._fields: dict[Selection, Fields] = {}
         # Whoever opens a wide record's fields one by one must not parse its index for each.
         self._parse = lru_cache(maxsize=1)(Shard.load)
@@ -125,9 +132,26 @@ class Catalog:
         number = bisect_right(self._shard_starts, record) - 1
         shard, first_batch = self._shards.get(number) or self._open(number)
         position = bisect_right(shard.starts, record) - 1
-        return fields.loaded.get(first_batch + position) or self._load(
-            self._parse(shard, position), first_batch + position, fields
-        )
+        if loaded := fields.loaded.get(first_batch + position):
+            return loaded
+        batch = self._parse(shard, position)
+        loaded = self._load(batch, first_batch + position, fields)
+        if batch.place.file.is_cold and self._has_room_for_all:
+            self._load_rest_if_due(shard, first_batch, fields)
+        return loaded
+
+    def _load_rest_if_due(self, shard: Shard, first_batch: int, fields: Fields) -> None:
+        """Batches load faster in a row than between waits for the disk.
+
+        Once reads have needed an eighth of a shard's, they will likely need the others too.
+        """
+        fields.num_cold_loads[shard] += 1
+        if fields.num_cold_loads[shard] != max(shard.num_batches // 8, 1):
+            return
+        for position in range(shard.num_batches):
+            if first_batch + position not in fields.loaded:
+                with suppress(SnapshotError):  # it is for whoever reads that batch to hear of
+                    self._load(shard.load(position), first_batch + position, fields)
 
     def locate(self, records: Array, fields: Fields) -> tuple[Array, Array, Array]:
         """For each record: the number of its batch's kind, that batch's first tensor, its row."""
@@ -218,7 +242,7 @@ class Catalog:
                 starts = np.add(shard.starts[:-1], shift)
                 self._batch_starts.reserve(first_batch, first_batch + len(starts))[:] = starts
                 self._num_records = shard.starts[-1] + shift
-                self._num_batches += len(shard.starts) - 1
+                self._num_batches += shard.num_batches
                 self._shards[number] = shard, first_batch
                 self._grow(shard.size_bytes)
         return self._shards[number]

@@ -242,6 +242,10 @@ class Shard:
         self._spans = array("Q", chain.from_iterable(field_spans(self._index, _BATCHES_FIELD)))
 
     @property
+    def num_batches(self) -> int:
+        return len(self.starts) - 1
+
+    @property
     def size_bytes(self) -> int:
         """Roughly, in memory."""
         index_bytes = len(self._index) if isinstance(self._index, bytes) else 0

@@ -104,7 +104,7 @@ class Cursor:
             return self.data[self.at[0] : self.stops[0]]
         if size > 0 and (sizes == size).all():
             items, steps = unaligned(self.data, f"V{size}"), self.at[1:] - self.at[:-1]
-            if len(steps) and steps[0] > 0 and (steps == steps[0]).all():
+            if len(steps) and steps[0] > 0 and (steps == steps[0]).all():  # a slice will do
                 copied = allocate(len(self) * size)
                 copied.view(items.dtype)[:] = items[self.at[0] : self.at[-1] + 1 : steps[0]]
                 return copied

@@ -193,6 +193,23 @@ def test_cold_reads_of_an_eighth_of_a_shard_load_the_rest(
     assert [snap[index]["x"] for index in range(160)] == list(range(160))
 
 
+@pytest.mark.parametrize(("num_fields", "num_fetched"), [(2, 7), (3, 1)])
+def test_batches_that_no_read_needs_are_fetched_only_if_tiny(
+    tmp_path, monkeypatch, num_fields, num_fetched
+):
+    columns = {str(field): np.arange(8000) for field in range(num_fields)}
+    snapshot.write(tmp_path, columns, compression="none", max_batch_bytes=8000 * num_fields)
+    hints = []
+    monkeypatch.setattr(MappedFile, "is_in_memory", lambda *_: False)
+    monkeypatch.setattr(MappedFile, "will_read", lambda _, ranges: hints.extend(ranges))
+    snap = snapshot.open(tmp_path)
+    snap[0]
+    hints.clear()
+    snap[1000]
+    assert len(source_of(snap).open_catalog().fields(None).loaded) == 8
+    assert sum(size >= 8000 * num_fields for _, size in hints) == num_fetched
+
+
 def test_a_wrong_batch_that_was_loaded_unasked_costs_only_its_own_records(
     batches_of_ten, monkeypatch
 ):

@@ -46,7 +46,7 @@ class Writer:
         attrs: A JSON-serializable dict, stored with the snapshot. By default, the attrs of any
             snapshot that is given as the records.
         version: The record format for TensorFlow: 2 (the default) or 1.
-        max_batch_bytes: The size of a batch before compression; a few MiB by default.
+        max_batch_bytes: The size of a batch before compression; about 8 MiB by default.
         max_shard_bytes: The stored size at which a new shard starts.
         threads: How many threads compress. By default one for each core, up to 8.
         filesystem: The `pyarrow.fs` file system that `path` is in.

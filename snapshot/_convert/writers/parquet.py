@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from snapshot._arrow import with_attrs
+from snapshot._convert.files import BATCH_BYTES
 from snapshot._convert.flows import Flow, as_table
 from snapshot._convert.tables import Table
 from snapshot._convert.writers.base import FileWriter, Settings, TargetFormat, cut_into_files
 from snapshot._convert.writers.categories import CategoryCounter
 
-# A row group waits in memory until it has this much, which four stored batches reach.
-_ROW_GROUP_BYTES = 28 << 20
+# A row group waits in memory until it has this much, which the fourth batch reaches.
+_ROW_GROUP_BYTES = 7 * BATCH_BYTES // 2
 _ROW_GROUP_ROWS = 1 << 20
 
 

@@ -24,7 +24,7 @@ LARGE_BATCH_BYTES = 16 << 20
 # For less than this, handing a batch to another thread costs more than it saves.
 SMALL_BATCH_BYTES = 256 << 10
 # A disk fetches this much about as soon as one page.
-_SMALL_TENSOR_BYTES = 32 << 10
+_SMALL_TENSOR_BYTES = 16 << 10
 
 
 class StoredBatch:
@@ -46,15 +46,19 @@ class StoredBatch:
     def __len__(self) -> int:
         return len(self.place.records)
 
-    def prefetch_small(self, projection: Projection) -> None:
-        """Have the disk fetch the projection's small tensors whole, while their table is built."""
+    def prefetch_small(self, projection: Projection, *, is_needed: bool) -> None:
+        """Have the disk fetch the projection's small tensors whole, while their table is built.
+
+        If no read needs the batch yet, they are fetched only if they are small together too.
+        """
         described, small = self.metadata.tensor_metadata, []
         for number, _ in projection.tensors:
             pages, is_last = described[number].pages, number + 1 == len(described)
             stop = self._frame_offset if is_last else described[number + 1].pages.offset
             if stop - pages.offset <= _SMALL_TENSOR_BYTES and pages.table:  # a constant has none
                 small.append(range(pages.offset, stop))
-        self.place.file.will_read([(span.start, len(span)) for span in union_of(small)])
+        if is_needed or sum(map(len, small)) <= _SMALL_TENSOR_BYTES:
+            self.place.file.will_read([(span.start, len(span)) for span in union_of(small)])
 
     def add_to(self, table: TensorTable, projection: Projection) -> int:
         """Add the tensors of some fields to a table, and return the row of the first."""

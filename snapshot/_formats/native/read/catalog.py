@@ -31,8 +31,9 @@ from snapshot.errors import SnapshotError
 MAX_CACHE_BYTES = 256 << 20
 # Far below the kernel's usual limit on maps, which is 65,530 for the whole process.
 MAX_OPEN_SHARDS = 25_000
-# The table starts with room for the pages that are likely, since growing copies it.
-_SMALL_PAGE_BYTES, _MAX_EXPECTED_PAGES = 2 << 10, 1 << 15
+# Growing a table copies it, so it starts with room for the snapshot's pages, up to this many.
+_MAX_EXPECTED_PAGES = 1 << 15
+_SMALL_PAGE_BYTES = 2 << 10  # few pages hold less
 _NOT_OPEN = np.iinfo(np.int64).min
 # Estimates of the memory that Python's objects take.
 _LOADED_BATCH_BYTES, _KIND_TENSOR_BYTES = 200, 2 << 10
@@ -143,15 +144,15 @@ class Catalog:
     def _load_rest_if_due(self, shard: Shard, first_batch: int, fields: Fields) -> None:
         """Batches load faster in a row than between waits for the disk.
 
-        Once reads have needed an eighth of a shard's, they will likely need the others too.
+        Once cold reads have needed an eighth of a shard's batches, they will likely need the rest.
         """
         fields.num_cold_loads[shard] += 1
         if fields.num_cold_loads[shard] != max(shard.num_batches // 8, 1):
             return
-        for position in range(shard.num_batches):
-            if first_batch + position not in fields.loaded:
-                with suppress(SnapshotError):  # it is for whoever reads that batch to hear of
-                    self._load(shard.load(position), first_batch + position, fields)
+        for number, position in enumerate(range(shard.num_batches), first_batch):
+            if number not in fields.loaded and not self.is_full:
+                with suppress(SnapshotError):  # damage is for whoever reads that batch to hear of
+                    self._load(shard.load(position), number, fields, is_needed=False)
 
     def locate(self, records: Array, fields: Fields) -> tuple[Array, Array, Array]:
         """For each record: the number of its batch's kind, that batch's first tensor, its row."""
@@ -256,12 +257,14 @@ class Catalog:
             fields.num_batches += count
             self._grow(16 * count)
 
-    def _load(self, batch: StoredBatch, number: int, fields: Fields) -> LoadedBatch:
+    def _load(
+        self, batch: StoredBatch, number: int, fields: Fields, *, is_needed: bool = True
+    ) -> LoadedBatch:
         projection = batch.type.project(fields.selection)
         raw_bytes = batch.raw_bytes_of(projection)
         key = projection, raw_bytes > LARGE_BATCH_BYTES
         if batch.place.file.is_cold:
-            batch.prefetch_small(projection)
+            batch.prefetch_small(projection, is_needed=is_needed)
         with _adding:
             if number not in fields.loaded:
                 first = batch.add_to(self.table, projection)

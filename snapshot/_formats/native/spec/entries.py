@@ -108,7 +108,7 @@ def end_to_end(shards: Iterable[ShardEntry], start: int = 0) -> list[Placed]:
 
 
 def union_of(ranges: Iterable[range]) -> list[range]:
-    """The same records in the fewest ranges, in order."""
+    """The same numbers in the fewest ranges, in order."""
     joined: list[range] = []
     for records in sorted(filter(None, ranges), key=lambda records: records.start):
         if joined and records.start <= joined[-1].stop:

@@ -40,7 +40,7 @@ _SEALING_CHECKPOINT_SECONDS = 600
 
 class JobSink(Sink):
     def __init__(self, folder: Folder, options: SinkOptions) -> None:
-        compresses(options.compression)
+        compresses(options.compression)  # refuses a wrong name before anything is created
         if options.version is not None:
             raise ValueError("version= is for format='tensorflow'; the native format has one")
         if options.resume is True and options.mode != "create":

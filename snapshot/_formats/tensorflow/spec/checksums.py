@@ -11,7 +11,7 @@ from snapshot._model.types.dtypes import Array
 _MASK_DELTA = 0xA282EAD8
 # Feeding a message and then `crc ^ _RESET` returns CRC-32C to its initial state.
 _RESET = 0x9BE09BAB
-# Above this mean size a call for each piece costs less than a copy of them all.
+# Above this mean size a call for each piece costs less than copying read-only data.
 _MAX_CHAINED_PIECE_BYTES = 2048
 
 

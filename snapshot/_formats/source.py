@@ -18,7 +18,7 @@ from snapshot._model.columns import Column, layout, size_bytes
 from snapshot._model.columns.collect import collect
 from snapshot._model.columns.lengths import lengths_of
 from snapshot._model.columns.selection import Selection, map_field, project, select
-from snapshot._model.python.decode import to_columns, to_values
+from snapshot._model.python.decode import compile_columns, to_values
 from snapshot._model.types import Node
 from snapshot._model.types.dtypes import Array
 from snapshot._model.types.mismatch import Path
@@ -180,7 +180,7 @@ class Source(ABC):
 
     def to_columns(self, column: Column) -> Any:
         with self.decoding():
-            return to_columns(self.root, column)
+            return compile_columns(self.root)(column)
 
     def to_records(self, column: Column) -> list[Any]:
         with self.decoding():

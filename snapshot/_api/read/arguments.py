@@ -50,7 +50,7 @@ def as_positions(indices: Any, length: int) -> Array:
     if type(indices) is np.ndarray and indices.ndim == 1 and indices.dtype.kind == "i":
         positions = indices.astype(np.int64)
         # The usual case, in few steps. As unsigned numbers, negative ones are out of range too.
-        if not np.count_nonzero(positions.view(np.uint64) >= length):
+        if len(positions) and 0 <= positions[positions.view(np.uint64).argmax()] < length:
             return positions
     array = _as_array(indices)
     if array.ndim == 1 and not array.size:

@@ -29,7 +29,7 @@ from snapshot._formats.source import Source
 from snapshot._model.columns import Column, cut, layout
 from snapshot._model.columns.lengths import has_lengths
 from snapshot._model.columns.selection import as_path, node_at
-from snapshot._model.python.decode import writable
+from snapshot._model.python.decode import compile_columns, writable
 from snapshot._model.types import Node, describe, is_numeric_tensor
 from snapshot._model.types.dtypes import read_only
 from snapshot._model.types.join import is_within
@@ -147,7 +147,9 @@ class Snapshot:
 
     def take(self, indices: npt.ArrayLike | Iterable[int]) -> Any:
         """The columns of those records, in the order asked for and with any repeats."""
-        return self._source.to_columns(self._take(indices))
+        column = self._take(indices)
+        with self._source.decoding():
+            return self._to_columns(column)
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
         """PyTorch's batched fetch: a list of records whose arrays are writable copies."""
@@ -412,6 +414,10 @@ class Snapshot:
     @cached_property
     def _schema(self) -> Schema:
         return Schema(self._source.root)
+
+    @cached_property
+    def _to_columns(self) -> Callable[[Column], Any]:
+        return compile_columns(self._source.root)
 
     def _open_source(self) -> Source:
         if self._lease.is_closed:

@@ -1,6 +1,8 @@
 """Columns as the Python values that callers see. Arrays are read-only views of the column."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise, repeat
 from typing import Any
 
@@ -19,12 +21,22 @@ def is_stacked(node: Node) -> bool:
     return isinstance(node, Field) and not node.nullable and form_of(node) is Form.STACKED
 
 
-def to_columns(node: Node, column: Column) -> Any:
-    """The structure of one record, with all the rows' values at each field."""
+def compile_columns(node: Node) -> Callable[[Any], Any]:
+    """The function from a column to the structure of one record, with all rows at each field."""
     if isinstance(node, Struct) and not node.nullable:
-        members = map(to_columns, node.children, children_of(column))
-        return tuple(members) if node.names is None else dict(zip(node.names, members, strict=True))
-    return read_only(array_of(column)) if is_stacked(node) else to_values(node, column)
+        return partial(_members, node.names, list(map(compile_columns, node.children)))
+    if is_stacked(node):
+        return read_only
+    if isinstance(node, Field) and not node.nullable and form_of(node) is Form.STRING:
+        return partial(decode_strings, dtype=node.item)
+    return partial(to_values, node)
+
+
+def _members(
+    names: tuple[str, ...] | None, functions: list[Callable[[Any], Any]], column: Column
+) -> Any:
+    members = map(operator.call, functions, children_of(column))
+    return tuple(members) if names is None else dict(zip(names, members, strict=True))
 
 
 def to_values(node: Node, column: Column) -> list[Any]:

@@ -145,10 +145,10 @@ class NativeSource(Source, StoredSnapshot):
         catalog = self.open_catalog()
         fields = catalog.fields(selection)
         kinds, firsts, rows = catalog.locate(indices, fields)
-        take = partial(_take, catalog.table, fields.node)
         kind, are_alike = fields.kinds[kinds[0]], len(fields.kinds) == 1 or are_equal(kinds)
         if are_alike and not kind.is_large and len(indices) <= _MAX_GATHERED_RECORDS:
-            return take(kind, firsts, rows)
+            return _take(catalog.table, fields.node, kind, firsts, rows)
+        take = partial(_take, catalog.table, fields.node)
         shares = _share_out(fields.kinds, kinds, firsts)
         pieces = (take(fields.kinds[kinds[s[0]]], firsts[s], rows[s]) for s in shares)
         return _reorder(collect(pieces, len(indices)), np.concatenate(shares).argsort())

@@ -90,7 +90,7 @@ class StoredLists:
             lows, highs = offsets[edges[:-1]], offsets[edges[1:] - 1]
             befores, afters = np.delete(offsets, edges[1:] - 1), np.delete(offsets, edges[:-1])
         wrong = highs > _lengths_of(self.items, table, firsts).view(np.uint64)
-        if np.count_nonzero(wrong) or np.count_nonzero(afters < befores):
+        if True in wrong.tobytes() or True in (afters < befores).tobytes():  # quicker than `any`
             wrong[np.arange(len(lows)).repeat(counts)[afters < befores]] = True
             raise table.bad_offsets(int(firsts[wrong.argmax()]) + self.offsets.tensor)
         spans = (highs - lows).view(np.int64)
@@ -192,5 +192,5 @@ def length_of(column: StoredColumn, table: TensorTable, first: int) -> int:
 
 def _lengths_of(column: StoredColumn, table: TensorTable, firsts: Array) -> Array:
     tensor, surplus = column.counted_by
-    lengths = table.column(NUM_ROWS, firsts + tensor)
+    lengths: Array = table.tensors.array[tensor:, NUM_ROWS][firsts]
     return lengths - surplus if surplus else lengths

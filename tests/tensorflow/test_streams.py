@@ -1,6 +1,7 @@
 """Threads change how fast a file is decompressed, and nothing else."""
 
 import gzip
+import threading
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from snapshot._formats.tensorflow.spec.snappy_blocks import expand_ahead
 from snapshot._formats.tensorflow.spec.streams import Codec, open_stream
 from snapshot._proto.tensor_pb2 import DT_INT64
 from snapshot._storage import locate
+from snapshot.errors import StorageError
 from tests.tensorflow.build import integers, make_folder, snappy_stream, tensor_spec
 
 WINDOW = 32
@@ -43,6 +45,21 @@ def test_threads_find_the_same_bytes_and_the_same_damage(tmp_path, codec):
     for content in [whole, *cut, *flipped]:
         file = stored(tmp_path, content)
         assert read_all(file, codec, 3) == read_all(file, codec, 1)
+
+
+def test_a_failed_early_read_of_gzip_is_repeated_when_it_is_due(tmp_path, monkeypatch):
+    file = stored(tmp_path, gzip.compress(NOISE))
+    read, refused = file.read, []
+
+    def read_unless_early(offset, size):
+        if threading.current_thread() is threading.main_thread():
+            refused.append(offset)
+            raise StorageError("the store is busy")
+        return read(offset, size)
+
+    monkeypatch.setattr(file, "read", read_unless_early)
+    assert read_all(file, Codec.GZIP, 2) == (NOISE, "None", False)
+    assert refused
 
 
 def test_snappy_blocks_are_expanded_ahead_until_one_is_too_large(tmp_path):

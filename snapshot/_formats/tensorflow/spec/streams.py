@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from enum import StrEnum
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,14 @@ from snapshot._model.columns.memory import allocate
 from snapshot._model.types.dtypes import Array
 from snapshot._storage import File
 from snapshot._threads import Task
-from snapshot.errors import CorruptError
+from snapshot.errors import CorruptError, SnapshotError
 
 _MAX_DEFLATE_RATIO = 1040  # no valid stream expands by more
 _MAX_STEP_BYTES = 1 << 20
 # ISA-L inflates three times as fast as zlib, but with twice the state, which tells where
 # thousands of files are read side by side, each through a small window.
 _MIN_ISAL_WINDOW_BYTES = 64 << 10
+_PIECES_PER_WINDOW = 4  # in which a deflated file is read
 _NOTHING = np.empty(0, np.uint8)
 
 
@@ -179,11 +181,20 @@ class _Deflate(_Compressed):
         self._codec = codec
         self._library: Any = isal_zlib if window >= _MIN_ISAL_WINDOW_BYTES else zlib
         self._suspect_from: int | None = None
+        self._piece_bytes = window // _PIECES_PER_WINDOW
+        self.read_piece: Callable[[int], memoryview] = partial(
+            _read_piece, file, size, self._piece_bytes
+        )
         self._restart()
 
     @property
     def position(self) -> int:
         return self._input_end - len(self._input)
+
+    @property
+    def unread_pieces(self) -> range:
+        """Where each starts."""
+        return range(self._input_end, self._size, self._piece_bytes)
 
     def _restart(self) -> None:
         self._inflater: Any = None
@@ -196,9 +207,8 @@ class _Deflate(_Compressed):
 
     def _produce(self, wanted: int) -> Array | None:
         if not self._input and self._input_end < self._size:
-            size = min(self.window // 4, self._size - self._input_end)
-            self._input = self._file.read(self._input_end, size)
-            self._input_end += size
+            self._input = self.read_piece(self._input_end)
+            self._input_end += len(self._input)
         if self._inflater is None:
             if not self._input:
                 return None
@@ -231,6 +241,10 @@ class _Deflate(_Compressed):
         return _NOTHING
 
 
+def _read_piece(file: File, size: int, piece_bytes: int, start: int) -> memoryview:
+    return file.read(start, min(piece_bytes, size - start))
+
+
 class _DeflateAhead(_Compressed):
     """Deflate can only be undone in order, so one other thread keeps a window ahead."""
 
@@ -253,10 +267,16 @@ class _DeflateAhead(_Compressed):
 
 
 def _inflate_ahead(source: _Deflate, threads: int) -> Iterator[Array]:
+    """This thread reads the file, so that the other has only to inflate it."""
+    source.read_piece = lru_cache(3 * _PIECES_PER_WINDOW)(source.read_piece)
     inflate = partial(source.read_chunks, source.window)
     task = Task(inflate, threads)
     while chunks := task.result():
+        later_pieces = source.unread_pieces[_PIECES_PER_WINDOW : 2 * _PIECES_PER_WINDOW]
         task = Task(inflate, threads)
+        with suppress(SnapshotError):  # it comes again when its piece is due
+            for start in later_pieces:
+                source.read_piece(start)
         yield from chunks
 
 

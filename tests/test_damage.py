@@ -224,8 +224,10 @@ def filters(tmp_path):
     return shutil.copytree(FOLDER / "filters", tmp_path / "filters")
 
 
-def test_flipped_bits_and_cuts_among_filters(filters):
-    records, (shard,) = list(snapshot.open(FOLDER / "filters")), filters.glob("*/*.shard")
+@pytest.mark.parametrize("name", ["filters", "low_bytes"])
+def test_flipped_bits_and_cuts_among_filters(tmp_path, name):
+    filters = shutil.copytree(FOLDER / name, tmp_path / name)
+    records, (shard,) = list(snapshot.open(FOLDER / name)), filters.glob("*/*.shard")
     data = shard.read_bytes()
     with shard.open("r+b", buffering=0) as file:
         for offset in range(0, len(data), 7):

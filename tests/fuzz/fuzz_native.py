@@ -23,7 +23,7 @@ with atheris.instrument_imports(include=["snapshot"], exclude=["snapshot._proto"
 from tests import golden
 from tests.forge import forge_batch, seal_metadata
 
-SEEDS = ["dtypes", "structures", "encodings", "table", "filters"]  # each has one batch
+SEEDS = ["dtypes", "structures", "encodings", "table", "filters", "low_bytes"]  # each has one batch
 LIMITS = ["-rss_limit_mb=1024", "-malloc_limit_mb=256", "-timeout=10", "-max_len=32"]
 
 

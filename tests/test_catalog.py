@@ -193,9 +193,18 @@ def test_cold_reads_of_an_eighth_of_a_shard_load_the_rest(
     assert [snap[index]["x"] for index in range(160)] == list(range(160))
 
 
-@pytest.mark.parametrize(("num_fields", "num_fetched"), [(2, 7), (3, 1)])
+def test_loading_the_rest_of_a_shard_stops_once_the_catalog_is_full(batches_of_ten, monkeypatch):
+    monkeypatch.setattr(MappedFile, "is_in_memory", lambda *_: False)
+    snap = snapshot.open(batches_of_ten)
+    loaded = source_of(snap).open_catalog().fields(None).loaded
+    assert (snap[0]["x"], snap[10]["x"]) == (0, 10)
+    monkeypatch.setattr(catalog, "MAX_CACHE_BYTES", 0)
+    assert (snap[20]["x"], len(loaded)) == (20, 3)
+
+
+@pytest.mark.parametrize(("num_fields", "num_unneeded"), [(2, 6), (3, 0)])
 def test_batches_that_no_read_needs_are_fetched_only_if_tiny(
-    tmp_path, monkeypatch, num_fields, num_fetched
+    tmp_path, monkeypatch, num_fields, num_unneeded
 ):
     columns = {str(field): np.arange(8000) for field in range(num_fields)}
     snapshot.write(tmp_path, columns, compression="none", max_batch_bytes=8000 * num_fields)
@@ -207,7 +216,7 @@ def test_batches_that_no_read_needs_are_fetched_only_if_tiny(
     hints.clear()
     snap[1000]
     assert len(source_of(snap).open_catalog().fields(None).loaded) == 8
-    assert sum(size >= 8000 * num_fields for _, size in hints) == num_fetched
+    assert sum(size >= 8000 * num_fields for _, size in hints) == 1 + num_unneeded
 
 
 def test_a_wrong_batch_that_was_loaded_unasked_costs_only_its_own_records(

@@ -47,6 +47,17 @@ def test_threads_find_the_same_bytes_and_the_same_damage(tmp_path, codec):
         assert read_all(file, codec, 3) == read_all(file, codec, 1)
 
 
+def test_gzip_that_was_read_early_is_used_and_not_read_again(tmp_path, monkeypatch):
+    file = stored(tmp_path, gzip.compress(NOISE))
+    stream, read, offsets = open_stream(file, file.size, Codec.GZIP, WINDOW), file.read, []
+    monkeypatch.setattr(file, "read", lambda at, size: offsets.append(at) or read(at, size))
+    stream.read_early()
+    stream.read_early()
+    assert offsets == [32, 40, 48, 56]
+    assert stream.read(500).tobytes() == NOISE
+    assert sorted(offsets) == list(range(0, file.size, 8))
+
+
 def test_a_failed_early_read_of_gzip_is_repeated_when_it_is_due(tmp_path, monkeypatch):
     file = stored(tmp_path, gzip.compress(NOISE))
     read, refused = file.read, []

@@ -24,7 +24,7 @@ LARGE_BATCH_BYTES = 16 << 20
 # For less than this, handing a batch to another thread costs more than it saves.
 SMALL_BATCH_BYTES = 256 << 10
 # A disk fetches this much about as soon as one page.
-_SMALL_TENSOR_BYTES = 16 << 10
+_SMALL_READ_BYTES = 16 << 10
 
 
 class StoredBatch:
@@ -55,9 +55,9 @@ class StoredBatch:
         for number, _ in projection.tensors:
             pages, is_last = described[number].pages, number + 1 == len(described)
             stop = self._frame_offset if is_last else described[number + 1].pages.offset
-            if stop - pages.offset <= _SMALL_TENSOR_BYTES and pages.table:  # a constant has none
+            if stop - pages.offset <= _SMALL_READ_BYTES and pages.table:  # a constant has none
                 small.append(range(pages.offset, stop))
-        if is_needed or sum(map(len, small)) <= _SMALL_TENSOR_BYTES:
+        if is_needed or sum(map(len, small)) <= _SMALL_READ_BYTES:
             self.place.file.will_read([(span.start, len(span)) for span in union_of(small)])
 
     def add_to(self, table: TensorTable, projection: Projection) -> int:

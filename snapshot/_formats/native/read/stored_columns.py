@@ -192,5 +192,5 @@ def length_of(column: StoredColumn, table: TensorTable, first: int) -> int:
 
 def _lengths_of(column: StoredColumn, table: TensorTable, firsts: Array) -> Array:
     tensor, surplus = column.counted_by
-    lengths: Array = table.tensors.array[tensor:, NUM_ROWS][firsts]
+    lengths: Array = table.tensors.array[tensor:, NUM_ROWS][firsts]  # the slice saves a sum
     return lengths - surplus if surplus else lengths

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import StrEnum
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,8 @@ _MAX_STEP_BYTES = 1 << 20
 # ISA-L inflates three times as fast as zlib, but with twice the state, which tells where
 # thousands of files are read side by side, each through a small window.
 _MIN_ISAL_WINDOW_BYTES = 64 << 10
-_PIECES_PER_WINDOW = 4  # in which a deflated file is read
+# A deflated file is read in pieces, of which this many make a window.
+_PIECES_PER_WINDOW = 4
 _NOTHING = np.empty(0, np.uint8)
 
 
@@ -182,19 +183,25 @@ class _Deflate(_Compressed):
         self._library: Any = isal_zlib if window >= _MIN_ISAL_WINDOW_BYTES else zlib
         self._suspect_from: int | None = None
         self._piece_bytes = window // _PIECES_PER_WINDOW
-        self.read_piece: Callable[[int], memoryview] = partial(
-            _read_piece, file, size, self._piece_bytes
-        )
+        self._early_pieces: dict[int, memoryview] = {}  # by where they start in the file
         self._restart()
 
     @property
     def position(self) -> int:
         return self._input_end - len(self._input)
 
-    @property
-    def unread_pieces(self) -> range:
-        """Where each starts."""
-        return range(self._input_end, self._size, self._piece_bytes)
+    def read_early(self) -> None:
+        """Read the window of input after the one that another thread is inflating."""
+        due = range(self._input_end, self._size, self._piece_bytes)[: 2 * _PIECES_PER_WINDOW]
+        for start in self._early_pieces.keys() - due:  # that thread got there first
+            self._early_pieces.pop(start, None)
+        with suppress(SnapshotError):  # it comes again when its piece is due
+            for start in due[_PIECES_PER_WINDOW:]:
+                if start not in self._early_pieces:
+                    self._early_pieces[start] = self._read_piece(start)
+
+    def _read_piece(self, start: int) -> memoryview:
+        return self._file.read(start, min(self._piece_bytes, self._size - start))
 
     def _restart(self) -> None:
         self._inflater: Any = None
@@ -207,7 +214,8 @@ class _Deflate(_Compressed):
 
     def _produce(self, wanted: int) -> Array | None:
         if not self._input and self._input_end < self._size:
-            self._input = self.read_piece(self._input_end)
+            early = self._early_pieces.pop(self._input_end, None)
+            self._input = early or self._read_piece(self._input_end)
             self._input_end += len(self._input)
         if self._inflater is None:
             if not self._input:
@@ -241,10 +249,6 @@ class _Deflate(_Compressed):
         return _NOTHING
 
 
-def _read_piece(file: File, size: int, piece_bytes: int, start: int) -> memoryview:
-    return file.read(start, min(piece_bytes, size - start))
-
-
 class _DeflateAhead(_Compressed):
     """Deflate can only be undone in order, so one other thread keeps a window ahead."""
 
@@ -267,16 +271,11 @@ class _DeflateAhead(_Compressed):
 
 
 def _inflate_ahead(source: _Deflate, threads: int) -> Iterator[Array]:
-    """This thread reads the file, so that the other has only to inflate it."""
-    source.read_piece = lru_cache(3 * _PIECES_PER_WINDOW)(source.read_piece)
     inflate = partial(source.read_chunks, source.window)
     task = Task(inflate, threads)
     while chunks := task.result():
-        later_pieces = source.unread_pieces[_PIECES_PER_WINDOW : 2 * _PIECES_PER_WINDOW]
         task = Task(inflate, threads)
-        with suppress(SnapshotError):  # it comes again when its piece is due
-            for start in later_pieces:
-                source.read_piece(start)
+        source.read_early()
         yield from chunks
 
 

@@ -54,7 +54,7 @@ def digest(snap, batch_size=1000, **plan):
     """Stands for the order of the records, and for where each batch ends."""
     state = hashlib.sha256()
     for batch in snap.batches(batch_size, **{"shuffle": "block", "seed": 7, **plan}):
-        state.update(np.append(batch["id"], -1).astype("<i8").tobytes())
+        state.update(np.append(batch["id"], np.int64(-1)).astype("<i8").tobytes())
     return state.hexdigest()[:16]
 
 

@@ -91,7 +91,8 @@ def compressible_columns(rng, count):
         "few": rng.choice(np.float32([np.nan, -0.0, 0.0, 1.5, np.inf]), (count, 5)),
         "hundreds": rng.choice(rng.random(600), (count, 8)),
         "noise": rng.random((count, 4)),
-        "times": np.datetime64("2020-01-01", "us") + np.cumsum(rng.integers(0, 99, count)),
+        "times": np.datetime64("2020-01-01", "us")
+        + rng.integers(0, 99, count).cumsum().view("m8[us]"),
         "text": [f"row {n}" * (n % 3) for n in range(count)],
         "tokens": [rng.zipf(1.5, n % 40).clip(0, 50_000).astype(np.int32) for n in range(count)],
     }

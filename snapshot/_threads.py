@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from numbers import Integral
@@ -20,11 +21,28 @@ _SPARE_CALLS = 2
 # However large its items are, `map_ahead` fetches no more than this ahead from a store.
 _MAX_FETCHED_BYTES = 64 << 20
 
-_this_thread = threading.local()
+
+class _ThisThread(threading.local):
+    may_delegate = True
+
+
+_this_thread = _ThisThread()
 
 
 def _mark_as_worker() -> None:
-    _this_thread.is_worker = True
+    # A worker that waited for other workers could deadlock the pool.
+    _this_thread.may_delegate = False
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Within this, the thread makes all its calls itself, as a worker does."""
+    before = _this_thread.may_delegate
+    try:
+        _this_thread.may_delegate = False
+        yield
+    finally:
+        _this_thread.may_delegate = before
 
 
 class Pool:
@@ -102,8 +120,7 @@ class Task(Generic[R]):
         self._call = call
         self._pid = os.getpid()
         self._future: Future[R] | None = None
-        # A worker that waited for other workers could deadlock the pool.
-        if threads > 1 and not getattr(_this_thread, "is_worker", False):
+        if threads > 1 and _this_thread.may_delegate:
             self._future = _pool.submit(call)
 
     @property

@@ -18,6 +18,7 @@ from snapshot._formats.native.read.fetch import flat_tensor
 from snapshot._formats.native.read.gather import are_equal
 from snapshot._formats.native.read.summaries import read_lengths, read_statistics
 from snapshot._formats.native.read.table import TensorTable
+from snapshot._formats.native.read.whole_fields import gather_rows
 from snapshot._formats.native.spec.manifest import Manifest
 from snapshot._formats.source import FlatTensor, Source
 from snapshot._formats.statistics import Statistics
@@ -252,7 +253,7 @@ def _take(table: TensorTable, wanted: Node, kind: BatchKind, firsts: Array, rows
         is_dense = len(rows) >= _DENSE_RECORDS or stop - start == 1
         if is_dense and not np.count_nonzero(firsts != first):
             return _reorder(_read_rows(table, first, projection, wanted, start, stop), rows - start)
-    column = projection.column.gather(table, firsts, rows, 1)
+    column = gather_rows(table, projection, firsts, rows)
     return widen(column, projection.node, wanted, table, first)
 
 

@@ -10,7 +10,15 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from snapshot._threads import Backlog, Pool, compute_ahead, map_ahead, resolve_threads
+from snapshot._threads import (
+    Backlog,
+    Pool,
+    Task,
+    compute_ahead,
+    map_ahead,
+    resolve_threads,
+    single_threaded,
+)
 
 
 @pytest.fixture
@@ -38,6 +46,16 @@ def test_a_refused_call_is_not_run_by_a_thread_that_comes_free(forbid_threads):
     go.set()
     busy.result().join(20)
     assert not calls
+
+
+def test_a_worker_never_delegates_even_after_single_threaded():
+    def nested():
+        with single_threaded():
+            pass
+        return Task(threading.current_thread, 2).result() is threading.current_thread()
+
+    assert Task(nested, 2).result()
+    assert not nested()
 
 
 def test_a_numpy_integer_counts_threads():

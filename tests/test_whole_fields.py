@@ -10,7 +10,7 @@ from snapshot.errors import CorruptError
 from tests.storage.fake_store import FakeStore
 from tests.support import assert_same
 
-COUNT, FIELDS = 2_000, 24
+COUNT, FIELDS = 6_000, 24
 INDICES = np.random.default_rng(0).integers(COUNT, size=256)
 
 
@@ -20,7 +20,7 @@ def small_fields():
 
 
 @pytest.fixture
-def shared_fields(monkeypatch):
+def given_whole(monkeypatch):
     """The number of fields in each take that gave them out whole."""
     counts, map_threaded = [], whole_fields.map_threaded
 
@@ -53,32 +53,46 @@ def test_fields_must_be_small_and_share_out_evenly(kibibytes, threads, suits):
 
 
 @pytest.mark.parametrize(
-    ("compression", "count", "shared"),
+    ("compression", "count", "expected"),
     [("zstd", 256, [FIELDS]), ("zstd", 4, []), ("none", 256, [])],
 )
-def test_only_enough_decompressing_is_shared(tmp_path, shared_fields, compression, count, shared):
+def test_only_enough_decompressing_goes_whole(tmp_path, given_whole, compression, count, expected):
     columns, indices = small_fields(), INDICES[:count]
     snapshot.write(tmp_path / "s", columns, compression=compression)
     taken = snapshot.open(tmp_path / "s", threads=2).take(indices)
     assert_same(taken, {name: column[indices] for name, column in columns.items()})
-    assert shared_fields == shared
+    assert given_whole == expected
 
 
-def test_a_small_snapshot_has_too_few_pages_to_share(tmp_path, shared_fields):
+def test_work_counts_only_what_is_decompressed(tmp_path, monkeypatch):
+    rng, seen = np.random.default_rng(3), []
+    columns = {
+        "noise": rng.integers(0, 256, (300, 20_000), np.uint8),
+        "nibbles": rng.integers(0, 16, (300, 20_000), np.uint8),
+        "ragged": [rng.integers(0, 16, 20_000 + n % 2, np.uint8) for n in range(300)],
+        "floats": rng.normal(size=(300, 20_000)).astype(np.float32),  # one byte in four compresses
+    }
+    snapshot.write(tmp_path / "s", columns)
+    monkeypatch.setattr(whole_fields, "_suit_threads", lambda work, _: seen.append(work))
+    snapshot.open(tmp_path / "s", threads=2).take(np.arange(10))
+    assert seen == [[0, 200_000, pytest.approx(200_000, rel=0.01), 200_000]]
+
+
+def test_a_small_snapshot_has_too_few_pages_for_threads(tmp_path, given_whole):
     snapshot.write(tmp_path / "s", {name: column[:300] for name, column in small_fields().items()})
     assert len(snapshot.open(tmp_path / "s", threads=2).take(INDICES % 300)) == FIELDS
-    assert not shared_fields
+    assert not given_whole
 
 
-def test_fields_from_a_store_keep_their_own_threads(shared_fields):
+def test_fields_from_a_store_keep_their_own_threads(given_whole):
     columns, filesystem = small_fields(), FakeStore().filesystem
     snapshot.write("bucket/s", columns, filesystem=filesystem)
     taken = snapshot.open("bucket/s", filesystem=filesystem, threads=2).take(INDICES)
     assert_same(taken, {name: column[INDICES] for name, column in columns.items()})
-    assert not shared_fields
+    assert not given_whole
 
 
-def test_every_shape_of_field_comes_back_in_its_place(tmp_path, monkeypatch, shared_fields):
+def test_every_shape_of_field_comes_back_in_its_place(tmp_path, monkeypatch, given_whole):
     monkeypatch.setattr(whole_fields, "_suit_threads", lambda *_: True)
     rng = np.random.default_rng(2)
     records = [
@@ -91,25 +105,25 @@ def test_every_shape_of_field_comes_back_in_its_place(tmp_path, monkeypatch, sha
         for n in range(COUNT)
     ]
     snapshot.write(tmp_path / "s", records, max_batch_bytes=1 << 16)
-    alone, shared = (snapshot.open(tmp_path / "s", threads=n).take(INDICES) for n in (1, 2))
-    assert set(shared_fields) == {4}
-    assert_same(shared, alone)
-    assert list(shared["name"]) == [records[index]["name"] for index in INDICES]
+    alone, threaded = (snapshot.open(tmp_path / "s", threads=n).take(INDICES) for n in (1, 2))
+    assert set(given_whole) == {4}
+    assert_same(threaded, alone)
+    assert list(threaded["name"]) == [records[index]["name"] for index in INDICES]
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
-def test_damage_to_any_field_is_raised(tmp_path, shared_fields, share):
+def test_damage_to_any_field_is_raised(tmp_path, given_whole, share):
     snapshot.write(tmp_path / "s", small_fields())
     (shard,) = (tmp_path / "s").rglob("*.shard")
     data = bytearray(shard.read_bytes())
     data[int(len(data) * share)] ^= 1
     shard.write_bytes(data)
     with pytest.raises(CorruptError, match="checksum does not match"):
-        snapshot.open(tmp_path / "s", threads=2).take(np.arange(0, COUNT, 8))
-    assert shared_fields == [FIELDS]
+        snapshot.open(tmp_path / "s", threads=2).take(np.arange(0, COUNT, 12))
+    assert given_whole == [FIELDS]
 
 
-def test_a_field_that_went_whole_uses_no_more_threads(tmp_path, monkeypatch, shared_fields):
+def test_a_field_that_went_whole_uses_no_more_threads(tmp_path, monkeypatch, given_whole):
     snapshot.write(tmp_path / "s", small_fields())
     snap, submitted = snapshot.open(tmp_path / "s", threads=2), []
     submit = _threads._pool.submit
@@ -121,5 +135,5 @@ def test_a_field_that_went_whole_uses_no_more_threads(tmp_path, monkeypatch, sha
     monkeypatch.setattr(_threads._pool, "submit", spy)
     snap.take(INDICES)
     snap.take(INDICES)  # the caller may delegate again
-    assert shared_fields == [FIELDS] * 2
+    assert given_whole == [FIELDS] * 2
     assert len(submitted) == 2

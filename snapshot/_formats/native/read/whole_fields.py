@@ -1,7 +1,7 @@
-"""The rows of a `take`, with its threads given whole fields where that is quicker.
+"""The rows of a `take`, with each thread decoding whole fields where that is quicker.
 
-Otherwise they share the pages of one field after another, which suits a large field. For a small
-one, waking them and waiting for them takes much of the time.
+The other way is to split the pages of one field after another among the threads. That suits a
+large field, but a small field spends much of its time waking the threads and waiting for them.
 """
 
 from heapq import heapreplace
@@ -14,7 +14,7 @@ from snapshot._model.columns import Column, Group
 from snapshot._model.types.dtypes import Array
 from snapshot._threads import map_threaded, single_threaded
 
-# What the heaviest field decompresses. Less is not worth a thread, and more is better shared.
+# What the heaviest field decompresses. Less is not worth a thread, and more is worth splitting.
 _MIN_FIELD_BYTES, _MAX_FIELD_BYTES = 128 << 10, 2 << 20
 # How far the busiest thread may pass its fair share of the work.
 _MAX_IMBALANCE = 1.1
@@ -26,10 +26,13 @@ def gather_rows(table: TensorTable, projection: Projection, firsts: Array, rows:
     if table.is_all_plain or not 1 < table.threads <= len(fields):
         return column.gather(table, firsts, rows, 1)
     first = int(firsts[0])  # that batch stands for them all
-    num_batches = len(table.places) // len(projection.tensors)  # at most
     # Each field's tensors start with the one that counts it.
-    edges = [*(first + field.counted_by[0] for field in fields), first + len(projection.tensors)]
-    work = [_work(table, range(*pair), len(rows), num_batches) for pair in pairwise(edges)]
+    bounds = [*(field.counted_by[0] for field in fields), len(projection.tensors)]
+    num_batches = len(table.places) // bounds[-1]  # or fewer, if other selections were read too
+    work = [
+        _work(table, range(first + start, first + stop), len(rows), num_batches)
+        for start, stop in pairwise(bounds)
+    ]
     # From a store, each field needs threads of its own for its requests.
     if table.places[first].file.concurrent_reads > 1 or not _suit_threads(work, table.threads):
         return column.gather(table, firsts, rows, 1)

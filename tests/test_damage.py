@@ -365,7 +365,7 @@ RAW_COLUMNS = {
 def test_a_damaged_raw_page_costs_only_its_own_records(tmp_path, monkeypatch, kind, page):
     # The format lets rows cross pages, although the writer avoids that.
     monkeypatch.setattr(Recipe, "page_items", lambda _, tensor: 4096 // tensor.itemsize)
-    monkeypatch.setattr(run, "_VERIFIED_AHEAD_BYTES", range(1 << 20))
+    monkeypatch.setattr(run, "_MIN_AHEAD_BYTES", 0)
     column = RAW_COLUMNS[kind]
     snapshot.write(tmp_path, {"x": column}, compression="none")
     edges = np.cumsum([0, *(len(v) if kind == "text" else v.nbytes for v in column)])

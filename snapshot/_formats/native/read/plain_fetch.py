@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from snapshot._formats.native.read.run import verify_run
+from snapshot._formats.native.read.run import verify_page, verify_run
 from snapshot._formats.native.read.stored_columns import StoredArray
 from snapshot._formats.native.read.table import TENSOR_BYTES, TensorTable, unpack_pages
 
@@ -34,10 +34,12 @@ def stacked(table: TensorTable, column: StoredArray) -> Fetch:
 
     def fetch_array(first: int, row: int) -> Any:
         tensor, start = first + number, row * count
-        offset, first_page, page_items, _ = unpack_pages(tensors.view, tensor * TENSOR_BYTES)
-        page = first_page + start // page_items
-        if is_unread.view[page] or start % page_items + count > page_items:
+        offset, first_page, page_items, length = unpack_pages(tensors.view, tensor * TENSOR_BYTES)
+        if (within := start % page_items) + count > page_items:
             verify_run(table, tensor, size, start, start + count)
+        elif is_unread.view[page := first_page + start // page_items]:
+            skipped = (start - within) * size
+            verify_page(table, tensor, page, offset, length * size, skipped, page_items * size)
         at = offset // size + start
         items = places[tensor].file.arrays[dtype][at : at + count]
         return items if is_flat else items.reshape(shape)

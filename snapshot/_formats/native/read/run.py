@@ -30,7 +30,7 @@ _TASK_BYTES = 8 << 20
 _FEW_PAGES = 3
 # A raw tensor of these sizes may be verified unasked. A larger one would hold up the record, and
 # of a smaller one a few reads say too little about whether the rest will be wanted.
-_VERIFIED_AHEAD_BYTES = range(128 << 10, 1 << 20)
+_MIN_AHEAD_BYTES, _MAX_AHEAD_BYTES = 128 << 10, 1 << 20
 
 
 def read_items(table: TensorTable, tensor: int, start: int, stop: int) -> Array:
@@ -107,27 +107,39 @@ def verify_run(table: TensorTable, tensor: int, code_size: int, start: int, stop
         if 1 in is_unread[page : last + 1]:
             _read_pages(table, tensor, range(page, last + 1))
     elif is_unread[page] or is_unread[last]:
-        file, page_bytes = table.places[tensor].file, page_items * code_size
-        low, end = offset + (page - first_page) * page_bytes, offset + length * code_size
-        middle = low if page == last else low + page_bytes
-        high = middle + page_bytes if middle + page_bytes < end else end
-        file.prefetch(low, high - low)
-        if table.verify:
-            if page < last and checksum(file.view[low:middle]) != table.checksums.view[page]:
-                raise table.bad_page(tensor, page)
-            if checksum(file.view[middle:high]) != table.checksums.view[last]:
-                raise table.bad_page(tensor, last)
-        is_unread[page] = is_unread[last] = 0
-        if end - offset in _VERIFIED_AHEAD_BYTES and table.verify:
-            _verify_rest_if_due(table, tensor, first_page, -(-length // page_items))
+        page_bytes, size = page_items * code_size, length * code_size
+        skipped = (page - first_page) * page_bytes
+        if page < last:  # a disk fetches both as soon as one
+            both = min(2 * page_bytes, size - skipped)
+            table.places[tensor].file.prefetch(offset + skipped, both)
+        if is_unread[page]:
+            verify_page(table, tensor, page, offset, size, skipped, page_bytes)
+        if is_unread[last]:
+            verify_page(table, tensor, last, offset, size, skipped + page_bytes, page_bytes)
 
 
-def _verify_rest_if_due(table: TensorTable, tensor: int, first_page: int, num_pages: int) -> None:
+def verify_page(
+    table: TensorTable, tensor: int, page: int, offset: int, size: int, skipped: int, count: int
+) -> None:
+    """One unread page: up to `count` bytes past `skipped`, in a tensor of that offset and size."""
+    file, low = table.places[tensor].file, offset + skipped
+    if skipped + count > size:
+        count = size - skipped
+    file.prefetch(low, count)
+    if table.verify and checksum(file.view[low : low + count]) != table.checksums.view[page]:
+        raise table.bad_page(tensor, page)
+    table.is_unread.view[page] = 0
+    if _MIN_AHEAD_BYTES <= size < _MAX_AHEAD_BYTES and table.verify:
+        _verify_rest_if_due(table, tensor)
+
+
+def _verify_rest_if_due(table: TensorTable, tensor: int) -> None:
     """Verifying an eighth of the pages one by one has cost as much as all do in one call."""
-    is_unread = table.is_unread.view[first_page : first_page + num_pages]
-    if is_unread.tobytes().count(0) == num_pages // 8:  # only then, since it may fail
+    pages = table.pages_of(tensor)
+    is_unread = table.is_unread.view[pages.start : pages.stop]
+    if is_unread.tobytes().count(0) == len(pages) // 8:  # only then, since it may fail
         with suppress(CorruptError):  # damage is for whoever reads those records to hear of
-            _read_pages(table, tensor, table.pages_of(tensor))
+            _read_pages(table, tensor, pages)
 
 
 def _read_pages(table: TensorTable, tensor: int, pages: range) -> memoryview:

@@ -355,6 +355,9 @@ NUMBERS = np.arange(9 * 512)
 RAW_COLUMNS = {
     "numbers": NUMBERS,
     "rows": NUMBERS.reshape(-1, 24),
+    "rows of one": NUMBERS[:, None],
+    # The 17th row has one byte in the second page.
+    "rows of 241": np.resize(NUMBERS.astype(np.uint8), (153, 241)),
     "text": [f"{number:096}" for number in range(400)],
     "vectors": np.split(NUMBERS, np.arange(5, len(NUMBERS), 24)),
 }

@@ -107,29 +107,37 @@ def verify_run(table: TensorTable, tensor: int, code_size: int, start: int, stop
         if 1 in is_unread[page : last + 1]:
             _read_pages(table, tensor, range(page, last + 1))
     elif is_unread[page] or is_unread[last]:
-        page_bytes, size = page_items * code_size, length * code_size
+        page_bytes, tensor_bytes = page_items * code_size, length * code_size
         skipped = (page - first_page) * page_bytes
-        if page < last:  # a disk fetches both as soon as one
-            both = min(2 * page_bytes, size - skipped)
+        if page < last:  # one request for both pages costs a disk no more than for one
+            both = min(2 * page_bytes, tensor_bytes - skipped)
             table.places[tensor].file.prefetch(offset + skipped, both)
         if is_unread[page]:
-            verify_page(table, tensor, page, offset, size, skipped, page_bytes)
-        if is_unread[last]:
-            verify_page(table, tensor, last, offset, size, skipped + page_bytes, page_bytes)
+            verify_page(table, tensor, page, offset, tensor_bytes, skipped, page_bytes)
+        if page < last and is_unread[last]:
+            verify_page(table, tensor, last, offset, tensor_bytes, skipped + page_bytes, page_bytes)
 
 
 def verify_page(
-    table: TensorTable, tensor: int, page: int, offset: int, size: int, skipped: int, count: int
+    table: TensorTable,
+    tensor: int,
+    page: int,
+    offset: int,
+    tensor_bytes: int,
+    skipped: int,
+    page_bytes: int,
 ) -> None:
-    """One unread page: up to `count` bytes past `skipped`, in a tensor of that offset and size."""
+    """Verify the page that starts `skipped` bytes into a tensor at `offset`, and mark it as read.
+
+    This may verify the rest of the tensor too.
+    """
     file, low = table.places[tensor].file, offset + skipped
-    if skipped + count > size:
-        count = size - skipped
-    file.prefetch(low, count)
-    if table.verify and checksum(file.view[low : low + count]) != table.checksums.view[page]:
+    size = page_bytes if skipped + page_bytes <= tensor_bytes else tensor_bytes - skipped
+    file.prefetch(low, size)
+    if table.verify and checksum(file.view[low : low + size]) != table.checksums.view[page]:
         raise table.bad_page(tensor, page)
     table.is_unread.view[page] = 0
-    if _MIN_AHEAD_BYTES <= size < _MAX_AHEAD_BYTES and table.verify:
+    if _MIN_AHEAD_BYTES <= tensor_bytes < _MAX_AHEAD_BYTES and table.verify:
         _verify_rest_if_due(table, tensor)
 
 

@@ -23,7 +23,12 @@ _MAX_IMBALANCE = 1.1
 def gather_rows(table: TensorTable, projection: Projection, firsts: Array, rows: Array) -> Column:
     column = projection.column
     fields = column.children if isinstance(column, StoredGroup) else ()
-    if table.is_all_plain or not 1 < table.threads <= len(fields):
+    if (
+        table.is_all_plain
+        or not 1 < table.threads <= len(fields)
+        # From a store, each field needs threads of its own for its requests.
+        or table.places[firsts[0]].file.concurrent_reads > 1
+    ):
         return column.gather(table, firsts, rows, 1)
     first = int(firsts[0])  # that batch stands for them all
     # Each field's tensors start with the one that counts it.
@@ -33,8 +38,7 @@ def gather_rows(table: TensorTable, projection: Projection, firsts: Array, rows:
         _work(table, range(first + start, first + stop), len(rows), num_batches)
         for start, stop in pairwise(bounds)
     ]
-    # From a store, each field needs threads of its own for its requests.
-    if table.places[first].file.concurrent_reads > 1 or not _suit_threads(work, table.threads):
+    if not _suit_threads(work, table.threads):
         return column.gather(table, firsts, rows, 1)
 
     def gather(field: StoredColumn) -> Column:

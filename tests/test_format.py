@@ -131,6 +131,20 @@ def test_every_split_into_planes_decodes_whole_and_in_part(code_size, stride, nu
             assert bytes(part) == codes[start * code_size : stop * code_size].tobytes()
 
 
+@pytest.mark.parametrize("stride", [1, 3, 31, 32, 384, 4097])
+@pytest.mark.parametrize("code_size", [1, 2, 4, 8])
+def test_one_page_of_deltas_decodes_for_any_number_of_rows(code_size, stride):
+    codec, rng = PageCodec(code_size, True, stride), np.random.default_rng(0)
+    many = 8192 // stride + 1
+    for num_rows in 1, 2, 3, 15, 16, 17, many, 2 * many:
+        codes = rng.bytes(code_size * (count := num_rows * stride))
+        page, _ = codec.encode(np.frombuffer(codes, np.uint8), count, effort=1)
+        part = part_decoder(codec)(page, count, 0, count)
+        assert (bytes(part), len(part), part.readonly) == (codes, len(codes), True)
+        owner = part.obj if part.obj.base is None else part.obj.base
+        assert memoryview(owner).nbytes == len(codes)  # a record keeps no scratch space alive
+
+
 @pytest.mark.parametrize(("page_codes", "num_pages"), [(999, 600), (1 << 18, 2)])
 @pytest.mark.parametrize(("stride", "planes"), [(1, 0), (0, 1), (1, 4)])
 def test_megabytes_of_filtered_pages_decode_together(page_codes, num_pages, stride, planes):

@@ -135,7 +135,7 @@ class PageCodec:
         else:
             zstd.decompress_into(data, pages.reshape(-1).view(np.uint8), self.dictionary)
         if self.delta_stride:
-            sum_rows(pages.reshape(len(starts), -1, self.delta_stride))
+            _sum_rows(pages.reshape(len(starts), -1, self.delta_stride))
 
     def _decode_planes(self, data: Bytes, starts: Array, pages: Array) -> None:
         count, page_codes = pages.shape
@@ -226,7 +226,7 @@ def _merge(low_rows: Any, planes: Sequence[Array], pages: Array) -> None:
         bytes_of_codes[:, :, at] = plane
 
 
-def sum_rows(pages: Array) -> None:
+def _sum_rows(pages: Array) -> None:
     """Replace each row of each page with the sum of the rows up to it."""
     _, num_rows, stride = pages.shape
     if stride < LONG_STRIDE:

@@ -34,7 +34,10 @@ def read_codes(recorder: Recorder, spans: Sequence[Span]) -> Any:
         )
 
     pages = list(dict.fromkeys(page for page, _, _ in pieces))
-    expanded = _expand(recorder, scheme, pages)
+    has_long_rows = scheme.delta_stride >= _LONG_STRIDE and not scheme.compressed_planes
+    is_doubled = has_long_rows and len(pages) == 1
+    # The shifts of `_sum_by_doubling` add up to less than twice the page.
+    expanded = _expand(recorder, scheme, pages, room=2 * pages[0].num_items * size * is_doubled)
     whole = [(page, 0, page.num_items) for page in pages]
     if scheme.compressed_planes and not scheme.delta_stride and pieces != whole:
         return _merge_pieces(recorder, scheme, pages, pieces, expanded)
@@ -42,7 +45,9 @@ def read_codes(recorder: Recorder, spans: Sequence[Span]) -> Any:
         codes = _merge_pages(recorder, scheme, pages, expanded)
     else:
         codes = expanded.view(f"u{size}")
-    if scheme.delta_stride:
+    if is_doubled:
+        codes = _sum_by_doubling(recorder, codes, pages[0].num_items, scheme.delta_stride)
+    elif scheme.delta_stride:
         for _, rows in by_length(pages, codes):
             _sum_rows(recorder, rows.reshape(len(rows), -1, scheme.delta_stride))
     if pieces == whole:
@@ -61,13 +66,15 @@ def by_length(
         items = items[len(run) * length :]
 
 
-def _expand(recorder: Recorder, scheme: Scheme, pages: Sequence[Page]) -> Any:
+def _expand(recorder: Recorder, scheme: Scheme, pages: Sequence[Page], room: int) -> Any:
+    """The pages' frames, decompressed, after `room` spare bytes."""
     decompressor = recorder.decompressor(scheme.zstd_dictionary)
     if len(pages) == 1 and not scheme.delta_stride:  # deltas are summed in place
         return np.frombuffer(recorder.do(decompressor.decompress, pages[0].frame), np.uint8)
     size = sum(page.num_items for page in pages) * (scheme.code_size - scheme.low_bytes)
-    expanded = recorder.array(size, np.uint8)
-    recorder.do(_decompress, decompressor, b"".join(page.frame for page in pages), expanded)
+    expanded = recorder.array(room + size, np.uint8)
+    frames = b"".join(page.frame for page in pages)
+    recorder.do(_decompress, decompressor, frames, expanded[room:])
     return expanded
 
 
@@ -143,6 +150,19 @@ def _sum_rows(recorder: Recorder, pages: Any) -> None:
         _accumulate(recorder, totals.swapaxes(0, 1))
         recorder.do(np.add, groups[:, 1:], totals[:, :, None], groups[:, 1:])
     _accumulate(recorder, pages[:, grouped - 1 :].swapaxes(0, 1))
+
+
+def _sum_by_doubling(recorder: Recorder, space: Any, count: int, stride: int) -> Any:
+    """For one page, at the end of `space`. Each addition reaches twice as many rows back."""
+    shifts = [stride << step for step in range((count // stride - 1).bit_length())]
+    start = len(space) - count
+    recorder.do(space[start - sum(shifts) : start].fill, 0)
+    sums = space[start:]
+    for shift in shifts:
+        start -= shift
+        earlier = space[start : start + count]
+        sums = recorder.do(np.add, earlier, sums, earlier)
+    return sums
 
 
 def _accumulate(recorder: Recorder, arrays: Any) -> None:

@@ -2,8 +2,10 @@
 
 import mmap
 import os
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ import snapshot
 from bench import disk, names, tables
 from bench.data import Data
 from bench.floor.reading import Reading
-from bench.floor.recording import replay
+from bench.floor.recording import Calls, replay
 from bench.floor.stored import Stored
 from bench.formats import OURS, OURS_RAW, Format
 from bench.goals import Goal
@@ -22,7 +24,7 @@ from bench.lines.access import ZSTD_FORMATS, checked_reader, single_indices
 from bench.lines.bulk import COLUMNAR, check_scan, reading
 from bench.lines.line import Question, WorkloadLine
 from bench.results import Measurement, Metric
-from bench.timing import Contender, Rounds, clock, clock_each, drain, race
+from bench.timing import Contender, Rounds, clock, drain, race
 from snapshot._formats.base import METADATA_NAME
 from snapshot._formats.native.read.shard import open_shard_file, read_index
 from snapshot._formats.native.spec.manifest import read_manifest
@@ -47,18 +49,20 @@ def scan(data: Data, rounds: Rounds) -> Measurement:
 
 
 def fetch(data: Data, rounds: Rounds) -> Measurement:
+    indices = [single_indices(data, number, _FETCHES) for number in range(rounds.count)]
+
     def fetching(format: Format) -> Contender:
         checked_reader(format, data)
         path = format.file(data)
 
         def run(number: int) -> dict[Metric, float]:
-            indices = single_indices(data, number, _FETCHES)
+            wanted = indices[number]
             disk.evict(path)
-            return clock(lambda: drain(map(format.open(path).fetch, indices)), per=len(indices))
+            return clock(lambda: drain(map(format.open(path).fetch, wanted)), per=len(wanted))
 
         return run
 
-    extents = [_extents(data, single_indices(data, n, _FETCHES)) for n in range(rounds.count)]
+    extents = [list(_extents(data, wanted)) for wanted in indices]
     folder = locate(OURS.file(data), None)
     entry = max(read_manifest(folder).shards, key=lambda entry: entry.size_bytes)
     shard = OURS.file(data) / entry.name
@@ -69,21 +73,27 @@ def fetch(data: Data, rounds: Rounds) -> Measurement:
     def read_pages(number: int) -> dict[Metric, float]:
         disk.evict(shard)
         with shard.open("rb") as file:
-            read = partial(os.pread, file.fileno())
-            return clock(lambda: [read(*extent) for extent in extents[number]], per=_FETCHES)
+            read, unread = partial(os.pread, file.fileno()), chain(*extents[number])
+            return clock(lambda: [read(*extent) for extent in unread], per=_FETCHES)
 
     def read_indexes() -> None:
         (OURS.file(data) / METADATA_NAME).read_bytes()
         with shard.open("rb", buffering=0) as file:
             checksum(os.pread(file.fileno(), index_bytes, entry.size_bytes - index_bytes))
 
+    # A mapped file cannot be evicted, so the floor decodes the same pages in a copy.
+    copy = data.scratch.file("cold-copy", partial(shutil.copytree, OURS.file(data)), keep=False)
+
     def read_and_decode(number: int) -> dict[Metric, float]:
-        """The index comes before any page, and a page before its decoding, so the times add up."""
-        disk.evict(OURS.file(data))
-        waited = clock(read_indexes, per=_FETCHES)["time"] + read_pages(number)["time"]
-        floor = Reading(OURS.file(data))
-        calls = [floor.records([index]) for index in single_indices(data, number, _FETCHES)]
-        return {"time": waited + clock_each(replay, calls)["time"]}
+        """One job, because decoding is slower after a wait for the disk than in a loop."""
+        floor = Reading(copy)
+        calls: Calls = [read_indexes]
+        with shard.open("rb") as file:
+            for index, unread in zip(indices[number], extents[number], strict=True):
+                calls += [partial(os.pread, file.fileno(), *extent) for extent in unread]
+                calls += chain.from_iterable(floor.records([index]))
+            disk.evict(OURS.file(data))
+            return clock(partial(replay, [calls]), per=_FETCHES)
 
     contenders = {format.name: fetching(format) for format in ZSTD_FORMATS}
     return race({**contenders, names.BARE_READ: read_pages, names.FLOOR: read_and_decode}, rounds)
@@ -123,11 +133,15 @@ def counting(read: Callable[[], object], path: Path) -> Contender:
     return run
 
 
-def _extents(data: Data, indices: list[int]) -> list[tuple[int, int]]:
-    """The size and offset of the pages that hold each field of those records."""
+def _extents(data: Data, indices: list[int]) -> Iterator[set[tuple[int, int]]]:
+    """For each record: the size and offset of each field's pages, if no earlier one has them."""
     floor = Reading(OURS.file(data))
-    runs = ([page for page, _, _ in span.pieces] for i in indices for span in floor.spans(i))
-    return [(sum(len(page.stored) for page in run), run[0].offset) for run in runs if run]
+    seen: set[tuple[int, int]] = set()
+    for index in indices:
+        runs = ([page for page, _, _ in span.pieces] for span in floor.spans(index))
+        found = {(sum(len(page.stored) for page in run), run[0].offset) for run in runs if run}
+        yield found - seen
+        seen |= found
 
 
 def _touch(table: pa.Table) -> pa.Table:

@@ -5,8 +5,9 @@ import pytest
 
 import snapshot
 from bench import tables, wide
+from bench.floor.decoding import read_items
 from bench.floor.reading import Reading
-from bench.floor.recording import replay
+from bench.floor.recording import Recorder, replay
 from bench.floor.stored import Stored
 from bench.floor.writing import Writing
 from bench.workloads import embeddings, images, rows
@@ -26,12 +27,23 @@ def test_floors_decode_the_data_and_write_as_much(tmp_path, make, compression):
     floor = Reading(path)
     replay(floor.everything(columns))
     replay(floor.records([count - 1, 0, 7], columns))
+    replay(floor.records([7], columns))
     with pytest.raises(tables.WrongResultError, match="the floor decodes"):
         floor.records([0], {name: column[::-1] for name, column in columns.items()})
 
     Writing(path).write(tmp_path / "bare")
     stored_bytes = sum(len(tensor.stored) for tensor in Stored(path).tensors)
     assert (tmp_path / "bare").stat().st_size == stored_bytes
+
+
+def test_replaying_one_image_decodes_it_again(tmp_path):
+    snapshot.write(tmp_path, columns := images(0.01))
+    recorder, (pixels, _) = Recorder(), Reading(tmp_path).spans(7)
+    assert pixels.tensor.scheme.delta_stride
+    found = read_items(recorder, [pixels])
+    found.base.fill(1)
+    replay([recorder.finish()])
+    assert found.tobytes() == columns["image"][7].tobytes()
 
 
 def test_a_repeated_snapshot_has_each_record_that_often(tmp_path):

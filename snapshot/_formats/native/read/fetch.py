@@ -29,6 +29,8 @@ from snapshot._model.columns.layout import Form, form_of
 from snapshot._model.python.decode import to_values
 from snapshot._model.types import Field, Node, Struct
 
+_ZERO = np.int64(0)
+
 
 def compile_fetch(
     table: TensorTable, column: StoredColumn, stored: Node, wanted: Node, are_plain: bool
@@ -137,7 +139,7 @@ def _stacked(table: TensorTable, column: StoredArray) -> Fetch:
     def fetch_integer(first: int, row: int) -> Any:
         value = read_integer(table, first + tensor, row)
         try:
-            return np.int64(value)
+            return _ZERO + value  # several times quicker than `np.int64(value)`
         except OverflowError:
             return np.int64(signed(value))
 

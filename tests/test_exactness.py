@@ -244,10 +244,11 @@ def test_appends_and_parts_of_other_encodings(tmp_path):
     assert not required_features(tmp_path)
 
 
-def test_integers_whose_line_wraps_around(tmp_path):
-    base = 2**63 - 10
-    array = np.arange(10) * 3 + base
-    line = encoders.Encoded(Encoding(LINEAR, array.dtype, 0), np.empty(0, np.uint8), base, 3)
+@pytest.mark.parametrize(("base", "step"), [(2**63 - 9, 3), (-(2**63) + 8, -3)])
+def test_integers_whose_line_wraps_around(tmp_path, base, step):
+    array = np.arange(10) * step + base
+    no_codes = np.empty(0, np.uint8)
+    line = encoders.Encoded(Encoding(LINEAR, array.dtype, 0), no_codes, base % 2**64, step % 2**64)
     with forced.forcing(lambda _: (lambda _: line, 4096, PageCodec), lambda _: False):
         snapshot.write(tmp_path, array)
     snap = snapshot.open(tmp_path)

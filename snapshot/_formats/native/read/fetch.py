@@ -138,10 +138,9 @@ def _stacked(table: TensorTable, column: StoredArray) -> Fetch:
 
     def fetch_integer(first: int, row: int) -> Any:
         value = read_integer(table, first + tensor, row)
-        try:
-            return _ZERO + value  # several times quicker than `np.int64(value)`
-        except OverflowError:
-            return np.int64(signed(value))
+        if not -(2**63) <= value < 2**63:
+            value = signed(value)
+        return _ZERO + value  # several times quicker than `np.int64(value)`
 
     return fetch_integer
 

@@ -1,6 +1,7 @@
 """A fault-tolerant build in a process of its own, for tests to kill."""
 
 import json
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -46,4 +47,5 @@ def stuck(folder, **options):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     build(Path(sys.argv[1]), **json.loads(sys.argv[2]))

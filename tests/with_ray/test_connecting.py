@@ -77,3 +77,17 @@ def test_ray_client(tmp_path, cluster):
     snapshot.build(tmp_path / "out", records_of, [0, 1], engine="ray", worker=worker)
     assert_equals_serial(tmp_path / "out", [0, 1])
     assert not ray.is_initialized()
+
+
+def test_a_client_that_was_turned_away_can_connect_in_another_way(tmp_path, cluster, monkeypatch):
+    from ray.util.client.worker import Worker
+
+    def turn_away(*_, **__):
+        raise ConnectionAbortedError
+
+    monkeypatch.setattr(Worker, "__init__", turn_away)
+    worker = WorkerConfig(dispatcher_address="ray://127.0.0.1:10001", dispatcher_timeout_ms=1)
+    with pytest.raises(ConnectionError, match="no Ray cluster answered"):
+        snapshot.build(tmp_path / "out", records_of, [0, 1], engine="ray", worker=worker)
+    snapshot.build(tmp_path / "out", records_of, [0, 1], engine="ray", worker=cluster)
+    assert_equals_serial(tmp_path / "out", [0, 1])

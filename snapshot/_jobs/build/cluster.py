@@ -123,6 +123,7 @@ def _connect(config: WorkerConfig) -> bool:
             ray.init(address=address or "auto")
             return True
         except OSError as error:
+            ray.shutdown()  # or a failed Ray Client would leave the process in client mode
             if time.monotonic() >= deadline:
                 raise ConnectionError(_unreachable(address, timeout_ms)) from error
             if not has_warned:

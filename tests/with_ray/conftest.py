@@ -24,6 +24,8 @@ SECOND_NODE = WorkerConfig(
 # Told that there is no TPU, Ray does not ask a metadata service about one.
 NODE_OPTIONS = ["--num-cpus=1", '--resources={"TPU": 0}', f"--object-store-memory={200 << 20}"]
 HEAD_OPTIONS = ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--block"]
+# A head forks for each Ray Client, and gRPC's fork handlers often crash that child before its exec.
+NODE_SETTINGS = {"GRPC_ENABLE_FORK_SUPPORT": "0"}
 
 
 @contextmanager
@@ -34,6 +36,7 @@ def running(log, module, *arguments):
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            env=os.environ | NODE_SETTINGS,
             process_group=0,
         )
     try:
